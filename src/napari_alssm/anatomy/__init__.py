@@ -1,0 +1,1 @@
+"""Anatomies as data: bones, joints and measures."""

@@ -1,0 +1,1 @@
+"""What the image says about outlines."""

@@ -1,0 +1,1 @@
+"""Outlines, Fourier curves, poses, alignment and correspondence."""

@@ -1,0 +1,71 @@
+"""A bone's outline, and the elementary geometry of polylines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Status = Literal["ok", "review", "failed"]
+Side = Literal["left", "right"]
+Spacing = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """One bone's outline.
+
+    Attributes
+    ----------
+    points : (N, 2) array
+        (row, column) in pixels, an integer at a pixel's centre. A closed outline does not repeat its start.
+    sd : (N,) array or None
+        Standard deviation along the normal, in pixels of the row spacing.
+    """
+
+    name: str
+    points: np.ndarray
+    closed: bool
+    instance: str = ""
+    status: Status = "ok"
+    message: str = ""
+    sd: np.ndarray | None = None
+
+
+def pixel_aspect(spacing: Spacing | None) -> np.ndarray:
+    """Factors that take (row, column) pixels to isotropic pixels of the row spacing."""
+    return np.array([1.0, 1.0 if spacing is None else spacing[1] / spacing[0]])
+
+
+def arc_lengths(points: np.ndarray, closed: bool) -> np.ndarray:
+    """Distance from the start to each vertex; a closed curve has one more entry, its perimeter."""
+    path = np.vstack([points, points[:1]]) if closed else points
+    return np.r_[0.0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))]
+
+
+def resample(points: np.ndarray, closed: bool, count: int) -> np.ndarray:
+    """`count` points at equal arc length along a polyline, which is not smoothed."""
+    along = arc_lengths(points, closed)
+    path = np.vstack([points, points[:1]]) if closed else points
+    at = np.linspace(0, along[-1], count, endpoint=not closed)
+    return np.column_stack([np.interp(at, along, column) for column in path.T])
+
+
+def signed_area(points: np.ndarray) -> float:
+    """Area enclosed, an open curve by its chord; positive if it runs anticlockwise on the screen."""
+    rows, columns = (points - points.mean(axis=0)).T
+    return float(rows @ np.roll(columns, -1) - columns @ np.roll(rows, -1)) / 2
+
+
+def orient(points: np.ndarray) -> np.ndarray:
+    """The same curve running anticlockwise on the screen, the direction that `normals` assumes."""
+    return points if signed_area(points) >= 0 else points[::-1]
+
+
+def normals(points: np.ndarray, closed: bool) -> np.ndarray:
+    """Unit normals of (..., N, 2) curves, pointing out of the bone if the curves are oriented."""
+    if closed:
+        tangents = np.roll(points, -1, axis=-2) - np.roll(points, 1, axis=-2)
+    else:
+        tangents = np.gradient(points, axis=-2)
+    tangents = tangents / np.maximum(np.linalg.norm(tangents, axis=-1, keepdims=True), 1e-12)
+    return np.stack([tangents[..., 1], -tangents[..., 0]], axis=-1)

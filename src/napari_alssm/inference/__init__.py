@@ -1,0 +1,1 @@
+"""The posterior, and locating, fitting and sampling it."""

@@ -1,0 +1,45 @@
+"""The one posterior that the fit, the user's corrections and the samplers share."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from napari_alssm.priors.skeleton import SkeletonPrior
+
+
+class Evidence(Protocol):
+    """A log-likelihood of outlines: (bones, points, 2), in the pixels of the view."""
+
+    def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-likelihood, and its gradient in the shape of `points`."""
+
+    def whiten(self, points: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        """A matrix A for which AᵀA approximates the negative Hessian in the parameters (Gauss-Newton).
+
+        `jacobian` is (bones, points, 2, parameters).
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Evidence times a prior whose parameters are independent standard normals."""
+
+    prior: SkeletonPrior
+    evidence: tuple[Evidence, ...]
+
+    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-density, up to a constant, and its gradient."""
+        points, pull_back = self.prior.points_and_pullback(parameters)
+        value, gradient = -0.5 * float(parameters @ parameters), np.zeros_like(points)
+        for term in self.evidence:
+            term_value, term_gradient = term(points)
+            value += term_value
+            gradient += term_gradient
+        return value, pull_back(gradient) - parameters
+
+    def precision(self, parameters: np.ndarray) -> np.ndarray:
+        """The Gauss-Newton precision: at the mode, the inverse of the Laplace covariance."""
+        points, jacobian = self.prior.points(parameters), self.prior.jacobian(parameters)
+        roots = [term.whiten(points, jacobian) for term in self.evidence]
+        return sum((root.T @ root for root in roots), np.eye(len(parameters)))

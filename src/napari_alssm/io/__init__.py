@@ -1,0 +1,1 @@
+"""Radiographs, outline formats, datasets and result files."""

@@ -1,0 +1,1 @@
+"""Widths and areas as plain functions of outlines."""

@@ -1,0 +1,47 @@
+name: napari-alssm
+display_name: ALSSM joint space
+categories: [Segmentation, Measurement, Annotation, IO]
+contributions:
+  commands:
+    - id: napari-alssm.workbench
+      title: Joint space workbench
+      python_name: napari_alssm.plugin.workbench:Workbench
+    - id: napari-alssm.fit
+      title: Fit bone outlines
+      python_name: napari_alssm.plugin.fit_panel:FitPanel
+    - id: napari-alssm.sample
+      title: Sample bone outlines (MCMC)
+      python_name: napari_alssm.plugin.sample_panel:SamplePanel
+    - id: napari-alssm.shape_space
+      title: Explore the shape space
+      python_name: napari_alssm.plugin.shape_space_panel:ShapeSpacePanel
+    - id: napari-alssm.finger_phantom
+      title: Simulated finger
+      python_name: napari_alssm.plugin.sample_data:finger
+    - id: napari-alssm.knee_phantom
+      title: Simulated knee
+      python_name: napari_alssm.plugin.sample_data:knee
+  widgets:
+    - command: napari-alssm.workbench
+      display_name: Workbench
+    - command: napari-alssm.fit
+      display_name: Fit
+    - command: napari-alssm.sample
+      display_name: Sample (MCMC)
+    - command: napari-alssm.shape_space
+      display_name: Shape space
+  menus:
+    napari/layers/segment:
+      - command: napari-alssm.fit
+      - command: napari-alssm.sample
+    napari/layers/annotate:
+      - command: napari-alssm.workbench
+    napari/layers/measure:
+      - command: napari-alssm.workbench
+  sample_data:
+    - command: napari-alssm.finger_phantom
+      key: finger
+      display_name: Simulated finger
+    - command: napari-alssm.knee_phantom
+      key: knee
+      display_name: Simulated knee

@@ -1,0 +1,1 @@
+"""What outlines are plausible before the image is seen."""

@@ -1,0 +1,1 @@
+"""Learning each part of a model from a dataset."""

@@ -1,0 +1,75 @@
+"""Work out an anatomy from labelled outlines, for a dataset that comes with no anatomy file."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import shapely
+
+from napari_alssm.anatomy.definition import Anatomy, Bone, Joint
+from napari_alssm.anatomy.reader import SHIPPED, load_anatomy
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline, signed_area
+
+NEIGHBOUR_DISTANCE = 0.35
+"""Bones form a joint if nearer than this share of the smaller one's size (the root of its area)."""
+
+
+def infer_anatomy(labelled: Sequence[Sequence[Outline]]) -> Anatomy:
+    """The anatomy of a dataset, given each image's outlines.
+
+    If a shipped anatomy has all the labelled bones, it is that one, restricted to them. Otherwise bones
+    that lie next to each other form joints. A bone is closed if most of its outlines are.
+    """
+    by_name = defaultdict(list)
+    for outlines in labelled:
+        for outline in outlines:
+            by_name[outline.name].append(outline)
+    if not by_name:
+        raise InputError("The dataset has no outlines, so its bones cannot be told.")
+    anatomy = _match_shipped(set(by_name)) or _join_neighbours(labelled, by_name)
+    bones = tuple(
+        Bone(name=name, closed=bool(np.mean([outline.closed for outline in by_name[name]]) > 0.5))
+        for name in anatomy.bone_names
+    )
+    return anatomy.model_copy(update={"bones": bones})
+
+
+def _match_shipped(names: set[str]) -> Anatomy | None:
+    for anatomy in map(load_anatomy, SHIPPED):
+        if names <= set(anatomy.bone_names):
+            return anatomy.restricted_to(names)
+    return None
+
+
+def _join_neighbours(labelled: Sequence[Sequence[Outline]], by_name: dict[str, list[Outline]]) -> Anatomy:
+    distances = defaultdict(list)
+    for outlines in labelled:
+        for first, second in combinations(outlines, 2):
+            if first.name != second.name and first.instance == second.instance:
+                distances[frozenset((first.name, second.name))].append(_relative_distance(first, second))
+    pairs = {pair for pair, values in distances.items() if np.median(values) < NEIGHBOUR_DISTANCE}
+    rows = {name: np.mean([outline.points[:, 0].mean() for outline in by_name[name]]) for name in by_name}
+    chain = _order_as_chain(sorted(rows, key=lambda name: rows[name]), pairs)
+    joints = [
+        Joint(name="-".join(pair), bones=pair) for pair in combinations(chain, 2) if frozenset(pair) in pairs
+    ]
+    return Anatomy(name="bones", bones=tuple(Bone(name=name) for name in chain), joints=tuple(joints))
+
+
+def _relative_distance(first: Outline, second: Outline) -> float:
+    size = np.sqrt(min(abs(signed_area(first.points)), abs(signed_area(second.points))))
+    distance = shapely.LineString(first.points).distance(shapely.LineString(second.points))
+    return float(distance / max(size, 1e-9))
+
+
+def _order_as_chain(names: list[str], pairs: set[frozenset[str]]) -> list[str]:
+    """Start at the first bone that ends a chain, then always take a neighbour of the latest bone placed."""
+    left = sorted(names, key=lambda name: sum(name in pair for pair in pairs) > 1)
+    chain: list[str] = []
+    while left:
+        following = (name for last in reversed(chain) for name in left if frozenset((last, name)) in pairs)
+        chain.append(next(following, left[0]))
+        left.remove(chain[-1])
+    return chain

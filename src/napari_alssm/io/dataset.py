@@ -1,0 +1,154 @@
+"""Cases: images with what `cases.csv` says of them and, in a dataset, their labels."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline, Side
+from napari_alssm.io.case_table import CaseRow, CaseTable, find_table_file
+from napari_alssm.io.discovery import SkipCallback, find_images, ignore_skip, is_dicomdir
+from napari_alssm.io.labels import LabelIndex
+from napari_alssm.io.names import name_outline_files, outline_file_beside
+from napari_alssm.io.outline_json import OutlineFile, read_outline_file
+from napari_alssm.io.radiograph import Radiograph, read_radiograph
+from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One image file, not yet read.
+
+    Attributes
+    ----------
+    outlines
+        Its labels; a bone that is absent is unlabelled. Empty in the cases of `find_cases`.
+    side, subject, spacing_mm
+        From `cases.csv`. An empty subject is unknown.
+    columns
+        Every cell of its row but `image`, as text, under column names in lower case.
+    name
+        Its path below the folder that was given, with forward slashes; unique among the cases found.
+    output
+        The relative path for its outline file, `<subfolders>/<stem>.outlines.json`; unique too.
+    """
+
+    path: Path
+    outlines: tuple[Outline, ...] = ()
+    side: Side | None = None
+    subject: str = ""
+    spacing_mm: float | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    name: str = ""
+    output: Path = Path()
+
+    def read(self, *, correct_magnification: bool = False) -> Radiograph:
+        """The radiograph, with the side from `cases.csv` and the user's calibration.
+
+        A calibration saved in the outline file beside the image comes first, then `spacing_mm`.
+        """
+        image = read_radiograph(self.path, correct_magnification=correct_magnification)
+        image = replace(image, name=self.name or image.name)
+        beside = outline_file_beside(self.path)
+        saved = read_outline_file(beside) if beside.is_file() else OutlineFile()
+        own = saved.calibration or self.spacing_mm or (saved.spacing_source == "user" and saved.spacing)
+        if own:
+            image = image.with_spacing(own)
+        return image if self.side is None else image.with_side(self.side)
+
+
+def find_cases(
+    paths: str | Path | Iterable[str | Path],
+    *,
+    on_skip: SkipCallback = ignore_skip,
+    exclude: Collection[Path] = (),
+) -> list[Case]:
+    """The radiographs among files, folders at any depth, CDs and DICOMDIR files.
+
+    A file that is named is always a case. In folders, other modalities, labels and files that are not images
+    are left out, and `on_skip` is told why. `exclude` names folders not to enter, such as the output's.
+
+    Raises
+    ------
+    InputError
+        If a path does not exist, no radiograph is found, or a `cases.csv` cannot be used.
+    """
+    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    roots: dict[Path, Path] = {}
+    for path in given:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        path = Path(os.path.abspath(path.parent if is_dicomdir(path) else path))  # noqa: PTH100 (keeps links)
+        for image in find_images(path, on_skip, exclude) if path.is_dir() else [path]:
+            roots.setdefault(image, path if path.is_dir() else path.parent)
+    if not roots:
+        raise InputError(f"{', '.join(map(str, given)) or 'The input'} holds no radiograph.")
+
+    names = [image.relative_to(root) for image, root in roots.items()]
+    if len({str(name).lower() for name in names}) < len(names):
+        names = _name_from_common_folder(list(roots))
+    rows = _find_rows(roots, on_skip)
+    return [
+        Case(path, (), row.side, row.subject, row.spacing_mm, row.columns, name.as_posix(), output)
+        for path, row, name, output in zip(roots, rows, names, name_outline_files(names), strict=True)
+    ]
+
+
+def read_dataset(
+    folder: str | Path, *, on_skip: SkipCallback = ignore_skip, progress: ProgressCallback = ignore_progress
+) -> list[Case]:
+    """The labelled cases of a dataset folder, whose images are in `images/` or in the folder itself.
+
+    A label that the frame cuts comes back as an open outline. An image with no label, or with only failed or
+    rejected ones, is left out.
+    """
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (keeps links)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a dataset folder.")
+    images = next((path for path in folder.iterdir() if path.name.lower() == "images"), folder)
+    labels = LabelIndex(folder, images)
+    found = find_cases(images, on_skip=on_skip)
+    cases = []
+    for number, case in enumerate(found):
+        progress(Progress("Reading labels", number / len(found)))
+        if outlines := labels.read(case.path, case.read):
+            cases.append(replace(case, outlines=outlines))
+        else:
+            on_skip(case.path, "it has no label")
+    if not cases:
+        raise InputError(
+            f"{folder} has no labelled image: expected masks/<bone>/<stem>.png, outlines/<bone>/<stem>.pts "
+            "or <stem>.outlines.json beside an image."
+        )
+    return cases
+
+
+def _name_from_common_folder(images: list[Path]) -> list[Path]:
+    if len({image.anchor for image in images}) > 1:  # Windows drives have no folder in common
+        return [Path(image.drive.strip(":\\").replace("\\", "_"), *image.parts[1:]) for image in images]
+    common = os.path.commonpath([image.parent for image in images])
+    return [image.relative_to(common) for image in images]
+
+
+def _find_rows(roots: Mapping[Path, Path], on_skip: SkipCallback) -> list[CaseRow]:
+    """Each image's row in the nearest table that lists it, up to one folder above the one given."""
+
+    @cache
+    def table_in(folder: Path) -> CaseTable | None:
+        file = find_table_file(folder)
+        return None if file is None else CaseTable(file)
+
+    rows = []
+    unlisted: dict[Path, list[str]] = {}
+    for image, root in roots.items():
+        folders = [folder for folder in image.parents if folder.is_relative_to(root.parent)]
+        tables = [table for folder in folders if (table := table_in(folder))]
+        row = next((row for table in tables if (row := table.find(image))), None)
+        if row is None and tables:
+            unlisted.setdefault(tables[0].path, []).append(image.name)
+        rows.append(row or CaseRow())
+    for path, names in unlisted.items():
+        on_skip(path, f"it has no row for {len(names)} of the images, such as {names[0]}")
+    return rows

@@ -1,0 +1,56 @@
+"""A pydicom decoding plugin on imagecodecs, which covers every common compression under a BSD licence.
+
+pydicom looks up `DECODER_DEPENDENCIES`, `is_available` and the decoding function in this module by name.
+"""
+
+import imagecodecs
+import numpy as np
+from pydicom import uid
+from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import DecodeRunner
+
+PLUGIN = "napari-alssm"
+_CODECS = {
+    uid.JPEGExtended12Bit: "jpeg8_decode",
+    uid.JPEGLossless: "jpeg8_decode",
+    uid.JPEGLosslessSV1: "jpeg8_decode",
+    uid.JPEGLSLossless: "jpegls_decode",
+    uid.JPEGLSNearLossless: "jpegls_decode",
+    uid.JPEG2000Lossless: "jpeg2k_decode",
+    uid.JPEG2000: "jpeg2k_decode",
+    uid.HTJ2KLossless: "jpeg2k_decode",
+    uid.HTJ2KLosslessRPCL: "jpeg2k_decode",
+    uid.HTJ2K: "jpeg2k_decode",
+}
+_LOSSY = {uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K}
+DECODER_DEPENDENCIES = dict.fromkeys(_CODECS, ("imagecodecs",))
+
+
+def is_available(syntax: str) -> bool:
+    """Whether this plugin decodes a transfer syntax."""
+    return syntax in _CODECS
+
+
+def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
+    """One frame's samples, interleaved, at the header's BitsAllocated."""
+    syntax = runner.transfer_syntax
+    codec = _CODECS[syntax]
+    options = {}
+    if codec == "jpeg8_decode" and runner.samples_per_pixel == 3:
+        # pydicom converts the colours that the header names, so the codec must leave them as stored.
+        options = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    frame = getattr(imagecodecs, codec)(source, **options)
+    if syntax in _LOSSY and runner.pixel_representation == 0 and frame.dtype.kind == "u":
+        # Ringing overshoots BitsStored, and masking the unused bits would wrap it to black.
+        np.minimum(frame, min(2**runner.bits_stored - 1, np.iinfo(frame.dtype).max), out=frame)
+    runner.set_option("planar_configuration", 0)
+    return frame.astype(f"<{frame.dtype.kind}{runner.bits_allocated // 8}", copy=False).tobytes()
+
+
+def choose_plugin(syntax: uid.UID) -> str:
+    """The name to pass to pydicom as `decoding_plugin`; empty where its own decoders serve."""
+    return PLUGIN if is_available(syntax) else ""
+
+
+for _syntax in _CODECS:
+    get_decoder(_syntax).add_plugin(PLUGIN, (__name__, "decode_frame"))

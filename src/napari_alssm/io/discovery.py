@@ -1,0 +1,82 @@
+"""Finding the radiographs among files and folders."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from napari_alssm.errors import InputError
+from napari_alssm.io.dicom import explain_no_radiograph, is_dicom
+from napari_alssm.io.guards import reading
+from napari_alssm.io.masks import read_mask_values
+from napari_alssm.io.names import IMAGE_SUFFIXES, MASK_SUFFIXES, is_hidden
+
+SkipCallback = Callable[[Path, str], None]
+"""Told of each file or folder that is left out, and why, in words that follow "skipped because"."""
+
+_LABEL_FOLDERS = ("masks", "outlines", "labels", "annotations")
+_COMPANIONS = (".json", ".csv", ".toml", ".pts", ".roi", "dicomdir")
+
+
+def ignore_skip(path: Path, reason: str) -> None:
+    """The callback of a caller who is not asking."""
+
+
+def is_dicomdir(path: Path) -> bool:
+    """Whether a file is a CD's index, which stands for the folder that it is in."""
+    return path.name.upper() == "DICOMDIR" and path.is_file()
+
+
+def find_images(
+    folder: Path, on_skip: SkipCallback = ignore_skip, exclude: Collection[Path] = ()
+) -> Iterator[Path]:
+    """Every radiograph in and below a folder, in the order of their paths.
+
+    A damaged image is kept, so that reading it reports the damage. Hidden files, and the labels and tables
+    that go with images, are passed over in silence.
+    """
+    seen = {path.resolve() for path in exclude} - {folder.resolve()}
+    for parent, subfolders, names in os.walk(
+        folder, onerror=lambda error: on_skip(Path(error.filename), "it cannot be listed"), followlinks=True
+    ):
+        here = Path(parent)
+        if here.resolve() in seen:
+            subfolders.clear()
+            continue
+        seen.add(here.resolve())
+        subfolders[:] = sorted(name for name in subfolders if not is_hidden(here / name))
+        if names or "images" in map(str.lower, subfolders):
+            for name in [name for name in subfolders if _holds_labels(here / name, subfolders)]:
+                subfolders.remove(name)
+                on_skip(here / name, "it holds labels")
+        for path in (here / name for name in sorted(names)):
+            if is_hidden(path) or path.name.lower().endswith(_COMPANIONS):
+                continue
+            if reason := _explain_skip(path):
+                on_skip(path, reason)
+            else:
+                yield path
+
+
+def _explain_skip(path: Path) -> str:
+    if path.name.lower().endswith(MASK_SUFFIXES):
+        return ""
+    dicom = False
+    with suppress(InputError), reading(path, "DICOM"):
+        if dicom := path.is_file() and is_dicom(path):
+            return explain_no_radiograph(path)
+    return "" if dicom or path.name.lower().endswith(IMAGE_SUFFIXES) else "it is not an image"
+
+
+def _holds_labels(folder: Path, siblings: list[str]) -> bool:
+    """By its name or, beside a dataset's `images`, by its first picture having only a few grey levels."""
+    if folder.name.lower() in _LABEL_FOLDERS:
+        return True
+    if folder.name.lower() == "images" or "images" not in map(str.lower, siblings):
+        return False
+    pictures = (path for path in folder.rglob("[!.]*") if path.name.lower().endswith(MASK_SUFFIXES))
+    with suppress(InputError, StopIteration):
+        return 1 < len(np.unique(read_mask_values(next(pictures))[::2, ::2])) <= 8
+    return False

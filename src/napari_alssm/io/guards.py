@@ -1,0 +1,73 @@
+"""The size limits, and the one way in which a file that cannot be read is reported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import ZipFile
+
+from napari_alssm.errors import InputError
+
+MAX_PIXELS = 150_000_000
+MAX_VERTICES = 100_000
+MAX_UNPACKED_BYTES = 1_000_000_000
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a parser raises into one sentence; `kind` is what the file should be, as in "a PNG".
+
+    The parser's own words are dropped, because they can quote a patient's header.
+    """
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not {kind}.")
+        if path.stat().st_size == 0:
+            raise InputError(f"{path} is empty.")
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission is denied.") from None
+    except MemoryError:
+        raise InputError(f"{path} does not fit in this computer's memory.") from None
+    except Exception:
+        raise InputError(f"{path} cannot be read as {kind}: it is truncated or damaged.") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file, without a byte-order mark and with plain line ends."""
+    with reading(path, "a text file"):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: save it again with the UTF-8 encoding.")
+    return text
+
+
+def check_image_size(path: Path, rows: int, columns: int, frames: int = 1) -> None:
+    """Refuse, from the header alone, anything but one image within the limit."""
+    if frames > 1:
+        raise InputError(f"{path} holds {frames} frames, and a radiograph is a single 2-D image.")
+    if rows * columns > MAX_PIXELS:
+        raise InputError(f"{path} has {columns} x {rows} pixels, over the limit of 150 megapixels.")
+
+
+def check_vertex_count(path: Path, count: int) -> None:
+    """Refuse an outline over the limit."""
+    if count > MAX_VERTICES:
+        raise InputError(f"{path} has an outline with more than the limit of {MAX_VERTICES:,} vertices.")
+
+
+def check_unpacked_size(path: Path, size: int) -> None:
+    """Refuse compressed data that would unpack to more than the limit."""
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of 1 GB.")
+
+
+def check_archive(path: Path, archive: ZipFile) -> None:
+    """Refuse a zip archive over the limit. `zipfile` never gives more of a member than its stated size."""
+    check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))

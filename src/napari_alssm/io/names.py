@@ -1,0 +1,53 @@
+"""How an image's name gives the names of the files that go with it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+from napari_alssm.io.outline_json import SUFFIX
+from napari_alssm.io.pictures import NIFTI_SUFFIXES, PICTURE_SUFFIXES
+
+DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
+MASK_SUFFIXES = (*PICTURE_SUFFIXES, *NIFTI_SUFFIXES)
+IMAGE_SUFFIXES = (*DICOM_SUFFIXES, *MASK_SUFFIXES)
+_KNOWN_SUFFIXES = (*IMAGE_SUFFIXES, SUFFIX, ".coco.json", ".json", ".pts", ".roi", ".zip", ".csv", ".txt")
+
+
+def image_stem(path: PurePath) -> str:
+    """The name without a known suffix. A UID keeps its last number, which is no suffix."""
+    suffix = next((known for known in _KNOWN_SUFFIXES if path.name.lower().endswith(known)), "")
+    return path.name[: len(path.name) - len(suffix)]
+
+
+def is_hidden(path: PurePath) -> bool:
+    """Whether a file or folder is one that operating systems and editors leave behind."""
+    return path.name.startswith((".", "~$")) or path.name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def name_outline_files(images: Iterable[PurePath]) -> list[Path]:
+    """`<stem>.outlines.json` for each image; no two are equal, even on a disk that ignores letter case."""
+    images = list(images)
+    stems = [Path(image).with_name(image_stem(image)) for image in images]
+    counts = Counter(str(stem).lower() for stem in stems)
+    taken: set[str] = set()
+    files = []
+    for image, stem in zip(images, stems, strict=True):
+        base = unique = str(stem if counts[str(stem).lower()] == 1 else image)
+        number = 1
+        while unique.lower() in taken:
+            number += 1
+            unique = f"{base}-{number}"
+        taken.add(unique.lower())
+        files.append(Path(unique + SUFFIX))
+    return files
+
+
+def outline_file_beside(image: Path) -> Path:
+    """Where an image's own outline file is, or would be saved.
+
+    It is `<stem>.outlines.json`, or `<name>.outlines.json` if that exists or another image shares the stem.
+    """
+    stem, by_name = image_stem(image), image.with_name(image.name + SUFFIX)
+    others = (image.with_name(stem + case(suffix)) for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
+    shared = any(other.name.lower() != image.name.lower() and other.exists() for other in others)
+    return by_name if shared or by_name.exists() else image.with_name(stem + SUFFIX)

@@ -1,0 +1,169 @@
+"""The product's own outline file: results, delineations and corrections."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline, Spacing
+from napari_alssm.io.atomic import write_text
+from napari_alssm.io.guards import check_vertex_count, read_text
+from napari_alssm.io.spacing import parse_spacing
+from napari_alssm.io.vertices import check_points
+
+FORMAT = "alssm-outlines"
+VERSION = 1
+SUFFIX = ".outlines.json"
+_DECIMALS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class StoredOutline(Outline):
+    """An outline with any further fields of its entry in the file, such as `side` or `rejected`."""
+
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class OutlineFile:
+    """Everything in an outline file.
+
+    Attributes
+    ----------
+    spacing, spacing_source
+        Those of the image when the file was written.
+    calibration
+        (row, column) millimetres a pixel that a person measured on this image. It overrides any other.
+    extra
+        Any further fields. Here and in a `StoredOutline` they may hold arrays, which come back as lists.
+    """
+
+    outlines: Sequence[Outline] = ()
+    image: str = ""
+    spacing: Spacing | None = None
+    spacing_source: str = "none"
+    calibration: Spacing | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="allow", str_strip_whitespace=True)
+    name: str
+    closed: bool
+    points: Any
+    instance: str | None = None
+    status: Literal["ok", "review", "failed"] = "ok"
+    message: str | None = None
+    sd: list[float | None] | None = None
+
+
+class _Document(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    format: str
+    version: int
+    outlines: list[_Entry]
+    image: str | None = None
+    spacing: Any = None
+    spacing_source: str | None = None
+    calibration: Any = None
+
+
+def load_json(path: Path) -> Any:
+    """The content of any JSON file."""
+    text = read_text(path)
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} is not an outline file: its JSON is too deep or too long.") from None
+
+
+def read_outline_file(path: str | Path) -> OutlineFile:
+    """Read an outline file with all its fields. Its outlines are `StoredOutline`s."""
+    return parse_outline_file(load_json(Path(path)), Path(path))
+
+
+def parse_outline_file(content: Any, path: Path) -> OutlineFile:
+    """Check the loaded JSON of the file at `path`."""
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f'{path} is not an outline file: it lacks "format": "{FORMAT}".')
+    if isinstance(content.get("version"), int | float) and content["version"] > VERSION:
+        raise InputError(
+            f"{path} has version {content['version']} of the {FORMAT} format, and this release reads up to "
+            f"version {VERSION}: upgrade napari-alssm."
+        )
+    try:
+        document = _Document.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} has a bad field, {where}: {first['msg'].lower()}.") from None
+    if document.version != VERSION:
+        raise InputError(f"{path} has the unknown version {document.version} of the {FORMAT} format.")
+    spacing = parse_spacing(document.spacing)
+    return OutlineFile(
+        tuple(_to_outline(entry, path) for entry in document.outlines),
+        document.image or "",
+        spacing,
+        "none" if spacing is None else document.spacing_source or "unknown-calibration",
+        parse_spacing(document.calibration),
+        document.model_extra or {},
+    )
+
+
+def write_outline_file(path: str | Path, file: OutlineFile) -> None:
+    """Write an outline file atomically, one outline to a line."""
+    head = {"format": FORMAT, "version": VERSION, "image": file.image}
+    head |= {"spacing": file.spacing, "spacing_source": file.spacing_source}
+    if file.calibration is not None:
+        head["calibration"] = file.calibration
+    head |= {key: value for key, value in file.extra.items() if key not in _Document.model_fields}
+    entries = ",\n".join(_dump(_to_entry(outline, Path(path))) for outline in file.outlines)
+    write_text(path, f'{_dump(head)[:-1]}, "outlines": [\n{entries}\n]}}\n')
+
+
+def _to_outline(entry: _Entry, path: Path) -> StoredOutline:
+    unplaced = entry.status == "failed" and not entry.points
+    points = np.empty((0, 2)) if unplaced else check_points(entry.points, path, entry.name)
+    sd = np.array(entry.sd, dtype=float) if entry.sd else None
+    if sd is not None and len(sd) != len(points):
+        raise InputError(f"{path} has {len(points)} points for {entry.name} but {len(sd)} values of sd.")
+    instance, message, extra = entry.instance or "", entry.message or "", entry.model_extra or {}
+    return StoredOutline(entry.name, points, entry.closed, instance, entry.status, message, sd, extra)
+
+
+def _to_entry(outline: Outline, path: Path) -> dict[str, Any]:
+    check_vertex_count(path, len(outline.points))
+    if not np.isfinite(outline.points).all():
+        raise InputError(f"{path} cannot be written: {outline.name} has a point that is not a number.")
+    entry: dict[str, Any] = {key: getattr(outline, key) for key in ("name", "instance", "closed", "status")}
+    if outline.message:
+        entry["message"] = outline.message
+    if isinstance(outline, StoredOutline):
+        entry |= {key: value for key, value in outline.extra.items() if key not in _Entry.model_fields}
+    entry["points"] = np.asarray(outline.points, float).round(_DECIMALS)
+    if outline.sd is not None:
+        entry["sd"] = np.asarray(outline.sd, float).round(_DECIMALS)
+    return entry
+
+
+def _dump(value: Any) -> str:
+    return json.dumps(_to_plain(value), allow_nan=False)
+
+
+def _to_plain(value: Any) -> Any:
+    """Lists for arrays and null for NaN, so that any JSON parser reads the file."""
+    if isinstance(value, np.ndarray | np.generic):
+        finite = value.dtype.kind != "f" or np.isfinite(value).all()
+        return value.tolist() if finite else _to_plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_to_plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

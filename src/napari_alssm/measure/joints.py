@@ -1,0 +1,104 @@
+"""Every measure of an anatomy, on a stack of samples or on plain outlines."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from napari_alssm.anatomy.definition import WIDTH_MEASURES, Anatomy, Joint
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline, Side, Spacing
+from napari_alssm.measure.condyles import find_cut_off, read_condyles, trace_profile
+from napari_alssm.measure.reading import Reading, to_plane
+from napari_alssm.measure.widths import read_widths
+
+
+def is_condylar(joint: Joint) -> bool:
+    """Whether any of a joint's measures needs the frame of two condyles."""
+    return not set(joint.measures) <= set(WIDTH_MEASURES)
+
+
+def read_joints(
+    anatomy: Anatomy,
+    samples: Mapping[str, np.ndarray],
+    closed: Mapping[str, bool],
+    *,
+    appears_as: Side | None = None,
+    spacing: Spacing | None = None,
+    image_shape: tuple[int, ...] | None = None,
+) -> dict[tuple[str, str], Reading]:
+    """A reading for each (joint, measure), in the anatomy's order. A joint that lacks a bone is left out."""
+    curves = {
+        name: to_plane(np.asarray(points), bool(closed[name]), spacing) for name, points in samples.items()
+    }
+    readings = {}
+    for joint in anatomy.joints:
+        if not curves.keys() >= set(joint.bones):
+            continue
+        uppers, lowers = (curves[name] for name in joint.bones)
+        if (
+            uppers.ndim != 2
+            or lowers.ndim != 2
+            or len(uppers) != len(lowers)
+            or not uppers.size * lowers.size
+        ):
+            raise InputError(f"The bones of '{joint.name}' need equal numbers of samples, as (S, N, 2).")
+        found = read_widths(uppers, lowers) if set(joint.measures) & set(WIDTH_MEASURES) else {}
+        if is_condylar(joint):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                profile = trace_profile(uppers, lowers, appears_as)
+                cut_off = find_cut_off(profile, uppers, spacing, image_shape)
+                found |= read_condyles(profile, joint.measures, cut_off, appears_as is not None)
+        readings |= {(joint.name, measure): found[measure] for measure in joint.measures}
+    return readings
+
+
+def scale_reading(reading: Reading, spacing: Spacing | None) -> tuple[np.ndarray, str]:
+    """A reading's values in millimetres if the spacing is known, else in pixels; and their unit."""
+    length, unit = (1.0, "px") if spacing is None else (spacing[0], "mm")
+    return reading.values * length**reading.power, ("1", unit, f"{unit}²")[reading.power]
+
+
+def measure_samples(
+    anatomy: Anatomy,
+    samples: Mapping[str, np.ndarray],
+    closed: Mapping[str, bool],
+    *,
+    appears_as: Side | None = None,
+    spacing: Spacing | None = None,
+) -> dict[str, np.ndarray]:
+    """Measure each sample on its own.
+
+    Parameters
+    ----------
+    samples
+        For each bone, (S, N, 2) points in (row, column) pixels.
+    closed
+        For each bone, whether its outline is closed.
+    appears_as
+        The side that the shape has as displayed, which says where medial is. None is read as right.
+
+    Returns
+    -------
+    dict
+        (S,) values for each `"<joint>/<measure>"`, in mm if `spacing` is given, else in pixels. NaN where
+        the bones do not face each other at the place measured.
+    """
+    readings = read_joints(anatomy, samples, closed, appears_as=appears_as, spacing=spacing)
+    return {"/".join(key): scale_reading(reading, spacing)[0] for key, reading in readings.items()}
+
+
+def measure_outlines(
+    anatomy: Anatomy,
+    outlines: Iterable[Outline],
+    *,
+    appears_as: Side | None = None,
+    spacing: Spacing | None = None,
+) -> dict[str, float]:
+    """Measure one instance's outlines, as `measure_samples` measures one sample."""
+    samples, closed = {}, {}
+    for outline in outlines:
+        if outline.name in samples:
+            raise InputError(f"There are two outlines of '{outline.name}'; measure one instance at a time.")
+        samples[outline.name], closed[outline.name] = outline.points[None], outline.closed
+    values = measure_samples(anatomy, samples, closed, appears_as=appears_as, spacing=spacing)
+    return {key: float(value[0]) for key, value in values.items()}

@@ -1,0 +1,47 @@
+"""What the measures work on and what they give: curves as complex numbers, and readings."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_alssm.geometry.outline import Spacing, pixel_aspect
+
+OVERLAP = "The bones overlap in projection."
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One measure on S samples, in isotropic pixels.
+
+    Attributes
+    ----------
+    values : (S,) array
+        NaN where the bones do not face each other.
+    ends : (S, 2) complex array
+        The segment that shows where it was measured.
+    power
+        1 for a length, 2 for an area, 0 for a ratio.
+    doubts
+        For each reason to review the value, which samples it applies to.
+    """
+
+    values: np.ndarray
+    ends: np.ndarray
+    power: int = 1
+    doubts: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def to_plane(points: np.ndarray, closed: bool, spacing: Spacing | None) -> np.ndarray:
+    """(..., N, 2) pixels as isotropic numbers column − i row; a closed curve gains its start again."""
+    count = points.shape[-2]
+    curve = np.empty((*points.shape[:-2], count + closed), complex)
+    curve.real[..., :count] = points[..., 1] * pixel_aspect(spacing)[1]
+    curve.imag[..., :count] = -points[..., 0]
+    if closed:
+        curve[..., -1] = curve[..., 0]
+    return curve
+
+
+def to_pixels(points: np.ndarray, spacing: Spacing | None) -> np.ndarray:
+    """Complex points (...) as (..., 2) pixels."""
+    return np.stack([-points.imag, points.real], axis=-1) / pixel_aspect(spacing)

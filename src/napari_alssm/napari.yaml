@@ -3,6 +3,12 @@ display_name: ALSSM joint space
 categories: [Segmentation, Measurement, Annotation, IO]
 contributions:
   commands:
+    - id: napari-alssm.get_reader
+      title: Open radiographs and outlines
+      python_name: napari_alssm.plugin.reader:get_reader
+    - id: napari-alssm.write_shapes
+      title: Save bone outlines
+      python_name: napari_alssm.plugin.writer:write_shapes
     - id: napari-alssm.workbench
       title: Joint space workbench
       python_name: napari_alssm.plugin.workbench:Workbench
@@ -21,6 +27,48 @@ contributions:
     - id: napari-alssm.knee_phantom
       title: Simulated knee
       python_name: napari_alssm.plugin.sample_data:knee
+  readers:
+    - command: napari-alssm.get_reader
+      accepts_directories: true
+      filename_patterns:
+        - "*.dcm"
+        - "*.dicom"
+        - "*.dic"
+        - "*.ima"
+        - "*.png"
+        - "*.tif"
+        - "*.tiff"
+        - "*.jpg"
+        - "*.jpeg"
+        - "*.bmp"
+        - "*.nii"
+        - "*.nii.gz"
+        - "*.json"
+        - "*.pts"
+        - "*.roi"
+        - "*.zip"
+        # DICOM named by its UID.
+        - "*.[0-9]*.[0-9]*.[0-9]*[0-9][0-9]"
+        - "*.[0-9]*.[0-9]*.[0-9]*.[0-9]"
+        # DICOM without an extension, and DICOMDIR. A glob can say "no dot" only one length at a time.
+        - "[!.]"
+        - "[!.][!.]"
+        - "[!.][!.][!.]"
+        - "[!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "*[!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.][!.]"
+  writers:
+    - command: napari-alssm.write_shapes
+      display_name: Bone outlines
+      layer_types: ["shapes+", "image?"]
+      filename_extensions: [".outlines.json", ".json", ".coco.json", ".pts", ".roi", ".zip"]
   widgets:
     - command: napari-alssm.workbench
       display_name: Workbench

@@ -4,8 +4,8 @@ import numpy as np
 
 from napari_alssm.geometry.outline import arc_lengths
 
-_SHORTEST_CUT = 3.0  # pixels
-_STRAIGHT_SHARE = 0.65  # of a run near the frame, the part that is level with it: 0.5 for a round end
+_SHORTEST_CUT = 6.0  # pixels
+_STRAIGHT_SHARE = 0.78  # a run's length over its length at twice the reach: at most 0.71 for a round end
 
 
 def frame_depth(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -33,9 +33,9 @@ def open_at_frame(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarra
     step = max(0.25, along[-1] / 50_000)
     at = np.arange(0, along[-1], step)
     depth = frame_depth(_points_at(points, along, at), shape)
-    cuts = [_find_cut(run, depth, reach) for run in _circular_runs(depth <= reach)]
+    cuts = [_find_cut(run, depth, reach, step) for run in _circular_runs(depth <= reach)]
     cut = max(cuts, key=len, default=np.empty(0, int))
-    if len(cut) * step < _SHORTEST_CUT:
+    if len(cut) * step < _SHORTEST_CUT or len(cut) >= len(at):
         return points, True
     start = at[cut[-1]]
     length = (at[cut[0]] - start) % along[-1]
@@ -57,15 +57,15 @@ def _circular_runs(flags: np.ndarray) -> list[np.ndarray]:
     return [piece for piece in pieces if flags[piece[0]]]
 
 
-def _find_cut(run: np.ndarray, depth: np.ndarray, reach: float) -> np.ndarray:
+def _find_cut(run: np.ndarray, depth: np.ndarray, reach: float, step: float) -> np.ndarray:
     """The part of a run near the frame that the frame made; empty if the bone only passes by."""
-    depths = depth[run]
-    level = np.flatnonzero(depths <= max(float(np.median(depths)), 0.0) + 0.5)
-    cut = run[level[0] : level[-1] + 1]
-    if np.count_nonzero(depths <= 0.5) >= len(run) / 3:
-        return cut
-    # The run counts with its approaches, so that the test means the same however short it stops.
-    ceiling = depths.min() + 1.5 * reach
-    wider = next((other for other in _circular_runs(depth <= ceiling) if run[0] in other), run)
-    straight = np.count_nonzero(depth[wider] <= depths.min() + 0.375 * reach)
-    return cut if straight >= _STRAIGHT_SHARE * len(wider) else run[:0]
+    touching = depth[run] <= 0.5
+    wider = next((other for other in _circular_runs(depth <= 2 * reach) if run[0] in other), run)
+    if touching.mean() < 0.5 and len(run) < _STRAIGHT_SHARE * len(wider):
+        return run[:0]
+    span = int(np.ceil(1.5 / step))  # longer than a mask's pixel steps
+    slope = np.abs(np.roll(depth, -span) - np.roll(depth, span))[run] / (2 * span * step)
+    level = np.flatnonzero(touching | (slope < 0.25))
+    if not len(level):
+        return run[:0]
+    return np.arange(run[0] + level[0] - span, run[0] + level[-1] + span + 1) % len(depth)

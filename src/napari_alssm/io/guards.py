@@ -48,7 +48,7 @@ def read_text(path: Path) -> str:
     return text
 
 
-def check_image_size(path: Path, rows: int, columns: int, frames: int = 1) -> None:
+def check_image_size(path: Path | str, rows: int, columns: int, frames: int = 1) -> None:
     """Refuse, from the header alone, anything but one image within the limit."""
     if frames > 1:
         raise InputError(f"{path} holds {frames} frames, and a radiograph is a single 2-D image.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from napari_alssm.priors.skeleton import SkeletonPrior
 
@@ -43,3 +44,7 @@ class Posterior:
         points, jacobian = self.prior.points(parameters), self.prior.jacobian(parameters)
         roots = [term.whiten(points, jacobian) for term in self.evidence]
         return sum((root.T @ root for root in roots), np.eye(len(parameters)))
+
+    def improve(self, parameters: np.ndarray) -> np.ndarray:
+        """One Gauss-Newton step towards the mode."""
+        return parameters + cho_solve(cho_factor(self.precision(parameters)), self(parameters)[1])

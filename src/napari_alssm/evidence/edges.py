@@ -1,0 +1,87 @@
+"""The default evidence: where the U-net's logits cross zero along each normal.
+
+The running sum of the logits along a normal is the log-likelihood of the edge's position, so its peaks are
+the zero crossings, and their steepness says how sure the network is.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_alssm.evidence.view import sample_normals
+
+
+class Crossings(NamedTuple):
+    """For each point, the edge's offset along the normal and its width (1 / the logit's slope), in pixels."""
+
+    offset: np.ndarray
+    width: np.ndarray
+    found: np.ndarray
+
+
+def find_crossings(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, reach: float) -> Crossings:
+    """The likeliest edge within `reach` of each of (bones, points, 2), in (bones, H, W) logits."""
+    offsets, step = np.linspace(-reach, reach, 33, retstep=True)
+    profiles = sample_normals(logits, points, normals, offsets)
+    inner, outer = profiles[..., :-1], profiles[..., 1:]
+    crosses = (inner > 0) & (outer <= 0)
+    likelihood = step * np.cumsum(np.clip(inner, -3, 3), axis=-1) - 2 * (offsets[:-1] / reach) ** 2
+    best = np.where(crosses, likelihood, -np.inf).argmax(axis=-1)[..., None]
+
+    def at(shift: int) -> np.ndarray:
+        return np.take_along_axis(profiles, np.clip(best + shift, 0, len(offsets) - 1), axis=-1)[..., 0]
+
+    found, apart = crosses.any(axis=-1), round(1 / step)
+    offset = offsets[best[..., 0]] + step * at(0) / np.maximum(at(0) - at(1), 1e-9)
+    width = (2 * apart + 1) * step / np.maximum(at(-apart) - at(1 + apart), 0.1)
+    return Crossings(np.where(found, offset, 0.0), width, found)
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeEvidence:
+    """Gaussian evidence that each point lies on a line through its target, across its normal.
+
+    A network errs along whole stretches of an edge, so the errors of neighbouring points are correlated
+    (first-order autoregressive). Treating them as independent would make the posterior far too narrow.
+
+    Attributes
+    ----------
+    targets, normals : (bones, points, 2) arrays
+    weights : (bones, points) array
+        1 / sd, and 0 where there is no evidence.
+    links : (bones, points) array
+        The correlation of each point's error with that of the point before it.
+    """
+
+    targets: np.ndarray
+    normals: np.ndarray
+    weights: np.ndarray
+    links: np.ndarray
+
+    def _decorrelate(self, errors: np.ndarray) -> np.ndarray:
+        """(bones, points, K) errors along the normals as independent standard normals."""
+        scaled, links = errors * self.weights[..., None], self.links[..., None]
+        return (scaled - links * np.roll(scaled, 1, axis=1)) / np.sqrt(1 - links**2)
+
+    def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = self._decorrelate(np.sum((points - self.targets) * self.normals, axis=-1, keepdims=True))[
+            ..., 0
+        ]
+        pulls = errors / np.sqrt(1 - self.links**2)
+        pulls = (np.roll(self.links * pulls, -1, axis=1) - pulls) * self.weights
+        return -0.5 * float(np.sum(errors**2)), pulls[..., None] * self.normals
+
+    def whiten(self, points: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        return self._decorrelate(along_normals(jacobian, self.normals))[self.weights > 0]
+
+
+def along_normals(jacobian: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """The (bones, points, parameters) part of a Jacobian that moves the curve, not points along it."""
+    return (normals[..., None, :] @ jacobian)[..., 0, :]
+
+
+def link_neighbours(points: np.ndarray, used: np.ndarray, length: float) -> np.ndarray:
+    """Correlations that fall off over `length` pixels of outline, and are 0 across a gap in the evidence."""
+    steps = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=-1)
+    return np.exp(-np.maximum(steps, 0.1) / length) * (used & np.roll(used, 1, axis=1))

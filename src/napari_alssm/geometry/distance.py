@@ -1,0 +1,49 @@
+"""Distances from points to a curve, exact to the segment."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from napari_alssm.geometry.outline import normals
+
+
+class Nearest(NamedTuple):
+    """For each query point, where a curve comes closest.
+
+    `distance` is negative inside an oriented curve. `position` is the fractional vertex index of the foot.
+    `beside` is False where the foot is an end of an open curve: the point lies past it.
+    """
+
+    distance: np.ndarray
+    position: np.ndarray
+    normal: np.ndarray
+    beside: np.ndarray
+
+
+def find_nearest(points: np.ndarray, curve: np.ndarray, closed: bool) -> Nearest:
+    """Project (N, 2) points on a polyline whose vertices are about evenly spaced."""
+    count = len(curve)
+    vertex = cKDTree(curve).query(points)[1]
+    starts = np.stack([vertex - 1, vertex])
+    starts = starts % count if closed else np.clip(starts, 0, count - 2)
+    edges = curve[(starts + 1) % count] - curve[starts]
+    offsets = points - curve[starts]
+    shares = np.clip(np.sum(offsets * edges, axis=-1) / np.maximum(np.sum(edges**2, axis=-1), 1e-18), 0, 1)
+    offsets -= shares[..., None] * edges
+    lengths = np.hypot(offsets[..., 0], offsets[..., 1])
+    best = lengths.argmin(axis=0), np.arange(len(points))
+    position = starts[best] + shares[best]
+    normal = normals(curve, closed)[vertex]
+    distance = np.copysign(lengths[best], np.sum(offsets[best] * normal, axis=-1))
+    return Nearest(distance, position, normal, closed | ((position > 0) & (position < count - 1)))
+
+
+def pixel_centres(shape: tuple[int, ...]) -> np.ndarray:
+    """The (row, column) of every pixel, as (rows × columns, 2)."""
+    return np.indices(shape, dtype=float).reshape(2, -1).T
+
+
+def inside_frame(points: np.ndarray, shape: tuple[int, ...], margin: float = 0.0) -> np.ndarray:
+    """Which of (..., 2) points lie at least `margin` inside the outermost pixel centres."""
+    return np.all((points >= margin) & (points <= np.array(shape) - 1 - margin), axis=-1)

@@ -1,0 +1,52 @@
+"""Outline samples in a view, and their way back to the radiograph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_alssm.evidence.view import View
+from napari_alssm.inference.fit import Fit
+from napari_alssm.inference.layout import Layout
+from napari_alssm.result import BonePosterior
+
+SAMPLES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A posterior as (samples, bones, points) `offsets` along the normals of its (bones, points, 2) `mean`.
+
+    `sd` and `visible` are (bones, points), and `mode` is the most probable outline.
+    """
+
+    mean: np.ndarray
+    mode: np.ndarray
+    offsets: np.ndarray
+    sd: np.ndarray
+    visible: np.ndarray
+
+    def to_bones(
+        self, view: View, layout: Layout, names: Sequence[str], widen: float
+    ) -> tuple[BonePosterior, ...]:
+        """The visible part of each bone in image pixels, its spread multiplied by the calibration `widen`."""
+        samples = self.mean + widen * self.offsets[..., None] * layout.normals(self.mean)
+        return tuple(
+            BonePosterior(
+                name,
+                layout.closed[bone],
+                view.to_image(self.mean[bone, shown]),
+                view.to_image(self.mode[bone, shown]),
+                view.to_image(samples[:, bone, shown]),
+                widen * view.scale * self.sd[bone, shown],
+            )
+            for bone, (name, shown) in enumerate(zip(names, self.visible, strict=True))
+        )
+
+
+def draw_laplace(fit: Fit, layout: Layout, seed: int) -> Draws:
+    """Samples of the Gaussian at a fit's mode."""
+    points = fit.points
+    spread = fit.spread(layout.normals(points))
+    offsets = spread @ np.random.default_rng(seed).standard_normal((spread.shape[-1], SAMPLES))
+    return Draws(points, points, np.moveaxis(offsets, -1, 0), np.linalg.norm(spread, axis=-1), fit.visible)

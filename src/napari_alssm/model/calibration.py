@@ -1,0 +1,57 @@
+"""What a model learned from cases that its network did not train on, and the verdict that follows from it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_alssm.inference.draws import Draws
+from napari_alssm.inference.fit import EdgeNoise
+from napari_alssm.inference.locate import Sighting
+
+# Shares of the held-out cases' median.
+FAILED_SUPPORT, FAILED_RESEMBLANCE = 0.4, 0.35
+DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.7, 0.6, 1.6
+
+
+@dataclass(frozen=True)
+class Widening:
+    """Factors that make one method's 90% bands and intervals hold 90%; measures go by `"<joint>/<measure>"`."""
+
+    points: float = 1.0
+    measures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Held-out statistics, in view pixels. `widening` goes by method, such as `"fit/default"`."""
+
+    noise: EdgeNoise = field(default_factory=EdgeNoise)
+    gamma_squared: float = 1.0
+    support: float = 0.8
+    resemblance: float = 0.5
+    sd: tuple[float, ...] = ()
+    widening: dict[str, Widening] = field(default_factory=dict)
+
+    def recognises(self, sighting: Sighting) -> bool:
+        """Whether the anatomy is there at all."""
+        return (
+            sighting.support >= FAILED_SUPPORT * self.support
+            and sighting.resemblance >= FAILED_RESEMBLANCE * self.resemblance
+        )
+
+    def list_doubts(self, sighting: Sighting, draws: Draws, names: tuple[str, ...]) -> list[str]:
+        """The reasons, if any, for which a person should look at a fit."""
+        doubts = []
+        if sighting.support < DOUBTFUL_SUPPORT * self.support:
+            doubts.append("the bones' shapes are unlike those in training")
+        if sighting.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
+            doubts.append("the image looks unlike those in training")
+        for name, sd, usual in zip(names, average_sd(draws), self.sd, strict=False):
+            if sd > DOUBTFUL_SD * usual:
+                doubts.append(f"the outline of {name} is {sd / usual:.1f} times as uncertain as usual")
+        return doubts
+
+
+def average_sd(draws: Draws) -> np.ndarray:
+    """Each bone's root-mean-square sd over its visible points."""
+    return np.sqrt(np.sum(draws.sd**2 * draws.visible, axis=1) / draws.visible.sum(axis=1))

@@ -1,0 +1,23 @@
+"""Keeping BLAS from competing with torch for the cores."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_controller = cache(ThreadpoolController)
+
+
+def single_threaded_blas(function: Callable[P, R]) -> Callable[P, R]:
+    """Our matrices are small. BLAS threads gain nothing on them, and spin while the network needs the cores."""
+
+    @wraps(function)
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with _controller().limit(limits=1, user_api="blas"):
+            return function(*arguments, **keywords)
+
+    return limited

@@ -1,0 +1,152 @@
+"""Calibration on held-out cases: a raw posterior's 90% band holds far less than 90% of the truth."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import t as student
+
+from napari_alssm.evidence.edges import find_crossings
+from napari_alssm.geometry.distance import find_nearest
+from napari_alssm.geometry.frame import frame_depth
+from napari_alssm.geometry.outline import pixel_aspect
+from napari_alssm.inference.draws import Draws
+from napari_alssm.inference.fit import EdgeNoise
+from napari_alssm.inference.locate import Sighting
+from napari_alssm.measure.joints import measure_outlines
+from napari_alssm.model.calibration import Calibration, Widening, average_sd
+from napari_alssm.model.model import Finding, Model
+from napari_alssm.result import INTERVAL_SDS, Result
+from napari_alssm.training.examples import LABEL_MARGIN, Example
+
+HeldOut = Sequence[tuple[Example, Finding]]
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Held-out errors with the sd that was claimed for them, as (N, 2) arrays in isotropic image pixels."""
+
+    points: np.ndarray
+    measures: dict[str, np.ndarray]
+    cases: int
+
+
+def collect_errors(results: Sequence[tuple[Example, Result]]) -> Errors:
+    """Compare results with their labels, at every labelled point and in every measure."""
+    points, measures = [np.empty((0, 2))], defaultdict(list)
+    for example, result in results:
+        instance, aspect = result.instances[0], pixel_aspect(example.spacing)
+        for bone in (bone for bone in instance.bones if bone.name in example.outlines):
+            nearest = find_nearest(
+                bone.mean * aspect, example.isotropic(bone.name), example.outlines[bone.name].closed
+            )
+            scored = nearest.beside & (frame_depth(bone.mean, example.shape) > LABEL_MARGIN)
+            points.append(np.column_stack([nearest.distance, bone.sd])[scored])
+        in_pixels = replace(result, spacing=(1.0, float(aspect[1])))
+        anatomy = result.anatomy.restricted_to(example.outlines)
+        truth = measure_outlines(
+            anatomy, example.outlines.values(), appears_as=instance.appears_as, spacing=in_pixels.spacing
+        )
+        for measure in in_pixels.measures:
+            key = f"{measure.joint}/{measure.measure}"
+            error = measure.value - truth.get(key, np.nan)
+            if np.isfinite(error) and measure.sd > 0:
+                measures[key].append((error, measure.sd))
+    return Errors(np.vstack(points), {key: np.array(rows) for key, rows in measures.items()}, len(results))
+
+
+def widen_to_cover(errors: Errors) -> Widening:
+    """The factors at which bands and intervals would have held 90% of these errors, allowing for few cases.
+
+    Points are many, so theirs is a quantile. A measure has one error a case: its factor comes from the mean
+    ratio, drawn towards that of all measures, with Student's allowance for an estimated spread.
+    """
+    ratios = np.abs(errors.points[:, 0]) / errors.points[:, 1]
+    points = float(np.quantile(ratios, 0.9) / INTERVAL_SDS * (1 + 0.3 / errors.cases)) if len(ratios) else 1.0
+    levels = {
+        key: np.sqrt(np.pi / 2) * np.abs(rows[:, 0]) / rows[:, 1] / points
+        for key, rows in errors.measures.items()
+    }
+    pooled = np.mean([1.0, *np.concatenate([[], *levels.values()])])
+    measures = {}
+    for key, level in levels.items():
+        count = len(level) + 4
+        measures[key] = float((level.sum() + 4 * pooled) / count * student.ppf(0.95, count) / INTERVAL_SDS)
+    return Widening(points, measures)
+
+
+def calibrate_method(
+    model: Model, held: HeldOut, method: str, draw: Callable[[Finding], Draws]
+) -> tuple[Model, Errors]:
+    """The model with a calibrated `method`, which it must not have yet, and the errors before calibration."""
+    results = [
+        (example, model.report(found.sighting.view.image, found, method, draw(found)))
+        for example, found in held
+    ]
+    errors = collect_errors(results)
+    widening = model.calibration.widening | {method: widen_to_cover(errors)}
+    return replace(model, calibration=replace(model.calibration, widening=widening)), errors
+
+
+def _measure_offsets(
+    example: Example, sighting: Sighting, name: str, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances of view points from a bone's label, and which of the points can be compared with it."""
+    outline, view = example.outlines[name], sighting.view
+    nearest = find_nearest(points, view.from_image(outline.points), outline.closed)
+    return np.abs(nearest.distance), nearest.beside & view.sees(points, LABEL_MARGIN)
+
+
+def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]) -> EdgeNoise:
+    """How far the network's edges lie from the labels, for each unit of their width."""
+    ratios = []
+    for example, sighting in sightings:
+        points = sighting.points
+        normals = model.layout.normals(points)
+        offset, width, found = find_crossings(sighting.logits[:, :-1].mean(axis=0), points, normals, 8)
+        for bone, name in enumerate(model.anatomy.bone_names):
+            if name in example.outlines:
+                errors, known = _measure_offsets(
+                    example, sighting, name, points[bone] + offset[bone, :, None] * normals[bone]
+                )
+                ratios.extend((errors / width[bone])[known & found[bone]])
+    return EdgeNoise(scale=float(np.median([1.0, *ratios]) / 0.6745))
+
+
+def learn_gamma_squared(model: Model, held: HeldOut, fits: Sequence[tuple[Draws, np.ndarray]]) -> float:
+    """γ² of eq. 10: the squared distance from generated shape to label that s²σ²(t) does not explain."""
+    excess = []
+    for (example, finding), (draws, variances) in zip(held, fits, strict=True):
+        for bone, name in enumerate(model.anatomy.bone_names):
+            if name in example.outlines:
+                errors, known = _measure_offsets(example, finding.sighting, name, draws.mean[bone])
+                excess.extend(errors[known] ** 2 - variances[bone])
+    return max(float(np.mean(excess)), 0.01) if excess else 1.0
+
+
+def calibrate(model: Model, sightings: Sequence[tuple[Example, Sighting]]) -> tuple[Model, HeldOut]:
+    """Calibrate both presets of the fit on held-out sightings, and fill in the card."""
+    support, resemblance = np.median([(each.support, each.resemblance) for _, each in sightings], axis=0)
+    calibration = Calibration(learn_edge_noise(model, sightings), 1.0, float(support), float(resemblance))
+    model = replace(model, calibration=calibration)
+    held = [(example, found) for example, sighting in sightings if (found := model.refine(sighting))]
+    sd = np.median([average_sd(found.draws) for _, found in held], axis=0)
+    gamma_squared = learn_gamma_squared(model, held, [model.fit_as_paper(found) for _, found in held])
+    model = replace(
+        model, calibration=replace(calibration, sd=tuple(map(float, sd)), gamma_squared=gamma_squared)
+    )
+    paper = model.fit_as_paper
+    model = calibrate_method(model, held, "fit/alssm", lambda found: paper(found)[0])[0]
+    model, errors = calibrate_method(model, held, "fit/default", lambda found: found.draws)
+    distances, band = (
+        np.abs(errors.points[:, 0]),
+        INTERVAL_SDS * model.calibration.widening["fit/default"].points,
+    )
+    card = replace(
+        model.card,
+        error=float(distances.mean()),
+        coverage=float(np.mean(distances < band * errors.points[:, 1])),
+        measure_errors={key: float(np.abs(rows[:, 0]).mean()) for key, rows in errors.measures.items()},
+    )
+    return replace(model, card=card), held

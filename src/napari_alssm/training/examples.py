@@ -1,0 +1,98 @@
+"""Labelled instances as training takes them, and which of them to hold out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.fourier import LANDMARKS, smooth_outline
+from napari_alssm.geometry.frame import frame_depth
+from napari_alssm.geometry.outline import Outline, Side, Spacing, pixel_aspect, resample
+from napari_alssm.io.dataset import Case
+
+CURVE_POINTS = 4 * LANDMARKS
+FEWEST_OUTLINES = 4
+"""Three to learn a shape from, and one to hold out."""
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 40
+LABEL_MARGIN = 4.0
+"""Within this many pixels of the frame, labels follow the frame as often as the bone."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One knee or finger. `outlines` are smoothed, and in image pixels; `cut` names those that end at the frame."""
+
+    case: Case
+    outlines: dict[str, Outline]
+    cut: frozenset[str]
+    side: Side | None
+    shape: tuple[int, ...]
+    spacing: Spacing | None
+
+    def isotropic(self, bone: str) -> np.ndarray:
+        """A bone's curve in isotropic pixels, at equal arc length."""
+        outline = self.outlines[bone]
+        return resample(outline.points * pixel_aspect(self.spacing), outline.closed, CURVE_POINTS)
+
+
+def _tidy(outline: Outline, shape: tuple[int, ...]) -> tuple[Outline, bool]:
+    """The outline smoothed and without the ends that the frame bent, and whether it had such ends."""
+    points = smooth_outline(outline.points, outline.closed, CURVE_POINTS)
+    clear = np.flatnonzero(frame_depth(points, shape) > LABEL_MARGIN)
+    if outline.closed or len(clear) < 10:
+        return Outline(outline.name, points, outline.closed), False
+    kept = points[clear[0] : clear[-1] + 1]
+    return Outline(outline.name, resample(kept, False, CURVE_POINTS), False), len(kept) < len(points)
+
+
+def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
+    """The instances labelled on one image."""
+    image = case.read()
+    instances: dict[str, dict[str, tuple[Outline, bool]]] = defaultdict(dict)
+    for outline in case.outlines:
+        if outline.name not in anatomy.bone_names:
+            continue
+        if outline.name in instances[outline.instance]:
+            raise InputError(f"{case.path} has two outlines of {outline.name} in one instance.")
+        if len(np.unique(outline.points, axis=0)) < 3:
+            raise InputError(f"{case.path} has an outline of {outline.name} with fewer than 3 points.")
+        instances[outline.instance][outline.name] = _tidy(outline, image.pixels.shape)
+    examples = []
+    for name, bones in instances.items():
+        named: Side | None = (
+            "left" if name.startswith("left") else "right" if name.startswith("right") else None
+        )
+        side = named if len(instances) > 1 else image.side or named
+        outlines = {bone: outline for bone, (outline, _) in bones.items()}
+        cut = frozenset(bone for bone, (_, is_cut) in bones.items() if is_cut)
+        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing))
+    return examples
+
+
+def hold_out(examples: Sequence[Example], anatomy: Anatomy, seed: int, source: str) -> np.ndarray:
+    """Which examples the network must not see. A subject's images stay together, unless there is only one."""
+    counts = Counter(bone for example in examples for bone in example.outlines)
+    for bone in anatomy.bone_names:
+        if counts[bone] < FEWEST_OUTLINES:
+            raise InputError(
+                f"{source} has too few outlines of {bone}: {counts[bone]}, and training needs {FEWEST_OUTLINES}."
+            )
+    subjects = [example.case.subject or str(example.case.path) for example in examples]
+    wanted = min(max(round(HELD_OUT_SHARE * len(examples)), 1), MOST_HELD_OUT)
+    held = np.zeros(len(examples), bool)
+    for keys in (subjects, [str(index) for index in range(len(examples))]):
+        labels = np.unique(keys, return_inverse=True)[1]
+        groups = [
+            np.flatnonzero(labels == label)
+            for label in np.random.default_rng(seed).permutation(labels.max() + 1)
+        ]
+        for group in sorted(groups, key=lambda group: -min(len(examples[index].outlines) for index in group)):
+            left = counts - Counter(bone for index in group for bone in examples[index].outlines)
+            if held.sum() < wanted and all(left[bone] >= FEWEST_OUTLINES - 1 for bone in anatomy.bone_names):
+                held[group], counts = True, left
+        if held.any():
+            break
+    return held

@@ -1,0 +1,67 @@
+"""From a labelled example to what the evidence learns from: an upright, bone-bright view with its labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_alssm.evidence.resemblance import is_bone_dark, read_profiles
+from napari_alssm.evidence.view import View
+from napari_alssm.geometry.distance import pixel_centres
+from napari_alssm.geometry.outline import orient
+from napari_alssm.inference.layout import pad_shape
+from napari_alssm.priors.latent import upsampling_matrix
+from napari_alssm.training.examples import LABEL_MARGIN, Example
+from napari_alssm.training.patches import Lesson, map_distance
+from napari_alssm.training.shapes import Geometry
+
+SURROUNDINGS = 192
+"""At most this many view pixels of the image beyond the layout's view teach what is not the anatomy."""
+
+
+def corresponding_points(geometry: Geometry, index: int, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """An example's (bones, points, 2) outlines in one of its upright views, and which points were drawn."""
+    points, drawn = geometry.layout.points.copy(), np.zeros(geometry.layout.usual.shape, bool)
+    for number, bone in enumerate(geometry.bones):
+        if index in bone.cases:
+            row = bone.cases.index(index)
+            to_view = geometry.placements[index].inverse().after(bone.poses[row])
+            points[number] = upsampling_matrix(bone.closed) @ to_view(bone.shapes[row])
+            drawn[number] = bone.drawn[row].repeat(2)
+    points += np.subtract(view.shape, geometry.layout.shape) / 2
+    return points, drawn & view.sees(points)
+
+
+def prepare_lesson(
+    geometry: Geometry, index: int, on_image: Sequence[Example], names: Sequence[str]
+) -> tuple[Lesson, np.ndarray, np.ndarray]:
+    """The lesson of one example, with its intensity profiles and where they were seen.
+
+    `on_image` is every example on its image: a second knee is bone too.
+    """
+    image, layout = on_image[0].case.read(), geometry.layout
+    tight = geometry.view_of(index, image)
+    corners = tight.from_image(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * image.pixels.shape)
+    whole = 2 * np.abs(corners - tight.centre).max(axis=0)
+    view = geometry.view_of(
+        index, image, pad_shape(np.clip(whole, layout.shape, np.add(layout.shape, SURROUNDINGS)))
+    )
+    pixels = view.render(levels_from=layout.shape)[0]
+    points, drawn = corresponding_points(geometry, index, view)
+    profiles = read_profiles(pixels, points, layout.normals(points))
+    if is_bone_dark(profiles, drawn):
+        pixels, profiles = -pixels, -profiles
+
+    distances = np.full((len(names) + 1, *view.shape), 99, np.float32)
+    labelled = np.zeros(distances.shape, bool)
+    for number, name in enumerate(names):
+        for outline in (each.outlines[name] for each in on_image if name in each.outlines):
+            distance, beside = map_distance(
+                orient(view.from_image(outline.points)), outline.closed, view.shape
+            )
+            nearer = (np.abs(distance) < np.abs(distances[number])) | (distances[number] == 99)
+            distances[number, nearer], labelled[number, nearer] = distance[nearer], beside[nearer]
+    distances[-1] = (view.centre[1] - np.arange(view.shape[1])) / 8
+    if layout.knows_side and len(on_image) == 1:
+        labelled[-1] = np.any(labelled & (distances < 0), axis=0)
+    labelled &= view.sees(pixel_centres(view.shape), LABEL_MARGIN).reshape(view.shape)
+    return Lesson(pixels, distances, labelled), profiles, drawn

@@ -1,0 +1,113 @@
+"""Training patches for the U-net: cut from upright views, and augmented hard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from napari_alssm.geometry.distance import find_nearest, pixel_centres
+
+PATCH, BATCH = 128, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """One view with its labels.
+
+    `distances` (outputs, H, W) is the signed distance to each output's boundary, negative inside, and
+    `labelled` says where that is known. The last output is the medial half of a right limb.
+    """
+
+    pixels: np.ndarray
+    distances: np.ndarray
+    labelled: np.ndarray
+
+
+def map_distance(curve: np.ndarray, closed: bool, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A curve's signed distance transform, exact near it, and the pixels that lie past neither of its ends."""
+    coarse_shape = tuple(side // 4 + 1 for side in shape)
+    coarse = find_nearest(4 * pixel_centres(coarse_shape), curve, closed)
+    distance, beside = (
+        ndimage.affine_transform(
+            values.reshape(coarse_shape).astype(np.float32), [0.25, 0.25], 0, shape, order=1
+        )
+        for values in (coarse.distance, coarse.beside)
+    )
+    near = np.abs(distance) < 5
+    exact = find_nearest(np.argwhere(near).astype(float), curve, closed)
+    distance[near], beside[near] = exact.distance, exact.beside
+    return distance, beside > 0.999
+
+
+class PatchSource:
+    """Draws batches of (images, distances, labelled), each (BATCH, channels, PATCH, PATCH)."""
+
+    def __init__(self, lessons: Sequence[Lesson], seed: int) -> None:
+        self._stacks = [
+            torch.from_numpy(
+                np.concatenate([each.pixels[None], each.distances, each.labelled], dtype=np.float32)
+            )
+            for each in lessons
+        ]
+        self._edges = [
+            np.argwhere(((np.abs(each.distances) < 1) & each.labelled)[:-1].any(0)) for each in lessons
+        ]
+        self._rng = np.random.default_rng(seed)
+        side = torch.arange(PATCH) - (PATCH - 1) / 2
+        self._grid = torch.stack(torch.meshgrid(side, side, indexing="ij"), dim=-1)
+
+    def draw(self) -> tuple[Tensor, Tensor, Tensor]:
+        bends = 2 * self._smooth_field(4, channels=2).permute(0, 2, 3, 1)
+        patches = torch.cat([self._cut(self._grid + bend) for bend in bends])
+        distances, labelled = patches[:, 1:].chunk(2, dim=1)
+        return self._expose(patches[:, :1]), distances, labelled > 0.999
+
+    def _cut(self, grid: Tensor) -> Tensor:
+        """One patch, mostly near an outline: turned, scaled, stretched and mirrored at random."""
+        rng, index = self._rng, self._rng.integers(len(self._stacks))
+        stack, size = self._stacks[index], np.array(self._stacks[index].shape[1:])
+        angle, scale = 0.2 * rng.normal(), np.exp(0.15 * rng.normal() + 0.05 * rng.normal(size=2))
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        near_edge = rng.choice(self._edges[index]) + rng.normal(size=2) * PATCH / 6
+        border = np.minimum(0.4 * PATCH, size / 2)
+        centre = np.clip(near_edge if rng.random() < 0.85 else rng.random(2) * size, border, size - border)
+        where = (
+            grid @ torch.tensor((turn * scale * [1, rng.choice([-1, 1])]).T).float()
+            + torch.tensor(centre).float()
+        )
+        where = where / torch.tensor(size - 1).float() * 2 - 1
+        patch = functional.grid_sample(
+            stack[None], where.flip(-1)[None], padding_mode="border", align_corners=True
+        )
+        distances, labelled = patch[0, 1:].chunk(2)
+        distances /= float(scale.mean())
+        labelled *= where.abs().amax(dim=-1) <= 1
+        return patch
+
+    def _expose(self, images: Tensor) -> Tensor:
+        """Another tone curve, sharpness, uneven gain and brightness, and noise."""
+        bend = self._uniform(-0.35, 0.35) + 1e-4
+        images = torch.expm1(bend * images.clamp(-3, 3)) / bend
+        blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+        images = images + (blurred - images) * self._uniform(-1, 1)
+        images = images * torch.exp(self._uniform(-0.5, 0.3) + 0.2 * self._smooth_field(3))
+        noise = torch.from_numpy(self._rng.standard_normal(images.shape, dtype=np.float32))
+        return (
+            images
+            + 0.3 * self._smooth_field(3)
+            + self._uniform(-0.4, 0.4)
+            + 0.2 * self._uniform(0, 1) ** 2 * noise
+        )
+
+    def _uniform(self, low: float, high: float) -> Tensor:
+        return torch.from_numpy(self._rng.uniform(low, high, (BATCH, 1, 1, 1))).float()
+
+    def _smooth_field(self, knots: int, channels: int = 1) -> Tensor:
+        values = torch.from_numpy(
+            self._rng.standard_normal((BATCH, channels, knots, knots), dtype=np.float32)
+        )
+        return functional.interpolate(values, size=PATCH, mode="bicubic", align_corners=True)

@@ -1,0 +1,146 @@
+"""Learning the geometry: shapes in correspondence, the pose prior, and the upright view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.errors import InputError
+from napari_alssm.evidence.view import View
+from napari_alssm.geometry.outline import pixel_aspect, signed_area
+from napari_alssm.geometry.register import Curves, RegisteredBone, find_mirrored, reflect, register_bone
+from napari_alssm.geometry.similarity import Similarity, fit_similarity, to_complex
+from napari_alssm.inference.layout import Layout, pad_shape
+from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.priors.latent import upsampling_matrix
+from napari_alssm.priors.pose import PosePrior, learn_pose_prior
+from napari_alssm.training.examples import Example
+
+BONE_AREA = 10_000.0
+"""The mean area of a bone in the view, in pixels. The network sees enough context, and enough detail."""
+VIEW_MARGIN = 14.0
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """What the outlines alone teach.
+
+    For each example: whether it is `mirrored`, and the similarity (`placements`) from the layout's view to
+    its isotropic, possibly mirrored, pixels. The layout has no intensity profiles yet.
+    """
+
+    bones: list[RegisteredBone]
+    mirrored: np.ndarray
+    placements: list[Similarity]
+    pose: PosePrior
+    layout: Layout
+
+    def view_of(self, index: int, image: Radiograph, shape: tuple[int, int] | None = None) -> View:
+        """The upright view of an example, widened to `shape` about its centre."""
+        shape = shape or self.layout.shape
+        recentre = Similarity(1, complex(to_complex(np.subtract(self.layout.shape, shape) / 2)))
+        whole = View(image, (1, 1), Similarity(), bool(self.mirrored[index]))
+        return whole.move(self.placements[index].after(recentre), shape)
+
+
+def collect_curves(examples: Sequence[Example], bone: str) -> tuple[Curves, bool]:
+    """A bone's curves of the commoner kind, closed or open, and which kind that is."""
+    kinds = {
+        index: each.outlines[bone].closed for index, each in enumerate(examples) if bone in each.outlines
+    }
+    closed = bool(np.mean(list(kinds.values())) > 0.5)
+    return {index: examples[index].isotropic(bone) for index, kind in kinds.items() if kind == closed}, closed
+
+
+def _complete_poses(bones: Sequence[RegisteredBone], names: Sequence[str], source: str) -> np.ndarray:
+    """(cases, bones, 2) factors and shifts. An unlabelled bone lies where it usually does beside its neighbour."""
+    known = [dict(zip(bone.cases, bone.poses, strict=True)) for bone in bones]
+    chain = list(range(len(bones)))
+    steps = {}
+    for one, other in (*pairwise(chain), *pairwise(chain[::-1])):
+        both = [
+            known[one][case].inverse().after(known[other][case])
+            for case in known[one]
+            if case in known[other]
+        ]
+        if not both:
+            raise InputError(
+                f"{source} has no image on which both {names[one]} and {names[other]} are outlined."
+            )
+        steps[one, other] = Similarity(*np.mean(both, axis=0))
+    for (one, other), step in steps.items():
+        known[other] = {case: pose.after(step) for case, pose in known[one].items()} | known[other]
+    return np.array([[poses[case] for poses in known] for case in sorted(known[0])])
+
+
+def _mark_usual(bone: RegisteredBone) -> np.ndarray:
+    usual = np.zeros(bone.drawn.shape[1], bool)
+    usual[bone.usual_span()] = True
+    return usual.repeat(2)
+
+
+def learn_geometry(examples: Sequence[Example], anatomy: Anatomy, source: str) -> Geometry:
+    """Put the examples' outlines in correspondence, and lay out their mean."""
+    names = anatomy.bone_names
+    curves = [collect_curves(examples, name) for name in names]
+    mirrored = find_mirrored(
+        curves, [None if each.side is None else each.side == "left" for each in examples]
+    )
+    bones = [register_bone(reflect(each, mirrored), closed) for each, closed in curves]
+    poses = _complete_poses(bones, names, source)
+    pose = learn_pose_prior(poses[..., 0], poses[..., 1])
+
+    factors, shifts, _ = pose.place(np.zeros(pose.size))
+    means = [Similarity(*placed)(bone.mean) for bone, *placed in zip(bones, factors, shifts, strict=True)]
+    points = np.array(
+        [upsampling_matrix(bone.closed) @ mean for bone, mean in zip(bones, means, strict=True)]
+    )
+    usual = np.array([_mark_usual(bone) for bone in bones])
+    zoom = np.sqrt(
+        BONE_AREA / np.mean([signed_area(each[mask]) for each, mask in zip(points, usual, strict=True)])
+    )
+    low, high = zoom * points.min(axis=(0, 1)), zoom * points.max(axis=(0, 1))
+    shape = pad_shape(1.05 * (high - low) + 2 * VIEW_MARGIN)
+    into_view = Similarity(zoom, complex(to_complex((np.array(shape) - 1 - low - high) / 2)))
+
+    placements = [_place(index, bones, [into_view(mean) for mean in means]) for index in range(len(examples))]
+    scales = np.abs([placement.factor for placement in placements])
+    sides = np.sqrt([np.prod(each.shape * pixel_aspect(each.spacing)) for each in examples])
+    millimetres = [
+        scale * each.spacing[0] for scale, each in zip(scales, examples, strict=True) if each.spacing
+    ]
+    is_cut = [
+        np.mean([name in each.cut for each in examples if name in each.outlines]) > 0.5 for name in names
+    ]
+    layout = Layout(
+        shape,
+        tuple(bone.closed for bone in bones),
+        into_view(points),
+        usual,
+        reported=usual | np.array(is_cut)[:, None],
+        profiles=np.empty(0),
+        knows_side=any(each.side for each in examples),
+        pixel_scale=float(np.median(scales)),
+        frame_scale=float(np.median(scales / sides)),
+        millimetre_scale=float(np.median(millimetres)) if millimetres else None,
+    )
+    return Geometry(bones, mirrored, placements, pose.move(into_view), layout)
+
+
+def _place(index: int, bones: Sequence[RegisteredBone], means: Sequence[np.ndarray]) -> Similarity:
+    """From the view to one example, by all its drawn landmarks."""
+    sources, targets = [], []
+    for bone, mean in zip(bones, means, strict=True):
+        if index in bone.cases:
+            row = bone.cases.index(index)
+            sources.append(mean[bone.drawn[row]])
+            targets.append(bone.poses[row](bone.shapes[row][bone.drawn[row]]))
+    return fit_similarity(np.vstack(sources), np.vstack(targets))
+
+
+def keep_registrable(examples: Sequence[Example], anatomy: Anatomy) -> list[Example]:
+    """The examples with at least one outline of its bone's commoner kind; nothing else can place a view."""
+    usable = {index for name in anatomy.bone_names for index in collect_curves(examples, name)[0]}
+    return [examples[index] for index in sorted(usable)]

@@ -34,7 +34,7 @@ def _describe(error: ValidationError) -> str:
     """One fault, and where it is. An unknown key comes first, since a misspelt key is also a missing one."""
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     place = ", ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"])
-    cause = {"extra_forbidden": "this key is unknown", "missing": "this is missing"}.get(
+    cause = {"extra_forbidden": "a key is unknown", "missing": "a value is missing"}.get(
         fault["type"], fault["msg"].removeprefix("Value error, ")
     )
     return f"{cause} (at {place})" if place else cause

@@ -96,7 +96,7 @@ def read_condyles(
     """The areas, minima and condylar width, and those of `measures` that are fixed locations."""
     widths = profile.roof - profile.floor
     samples = np.arange(len(widths))
-    span = np.abs(np.diff(profile.epicondyles.real))[:, 0]
+    span = np.nan_to_num(np.abs(np.diff(profile.epicondyles.real))[:, 0], nan=np.nan, posinf=np.nan)
     unsided = np.full(len(widths), not sided)
 
     def read_width(index: np.ndarray, doubts: dict[str, np.ndarray]) -> Reading:

@@ -30,7 +30,7 @@ def read_joints(
     curves = {
         name: to_plane(np.asarray(points), bool(closed[name]), spacing) for name, points in samples.items()
     }
-    readings = {}
+    readings: dict[tuple[str, str], Reading] = {}
     for joint in anatomy.joints:
         if not curves.keys() >= set(joint.bones):
             continue

@@ -64,7 +64,7 @@ def write_phantoms(
     for number, rng in enumerate(np.random.default_rng(seed).spawn(count)):
         own_seed = int(rng.integers(10**12))
         if gap_range is not None:
-            options["gaps"] = {name: rng.uniform(*sorted(gap_range)) for name in usual}
+            options["gaps"] = {name: rng.uniform(min(gap_range), max(gap_range)) for name in usual}
         phantom = simulate(own_seed, **options)
         path = folder / "images" / f"{kind}-{number:03d}.png"
         with atomic_path(path) as temporary:

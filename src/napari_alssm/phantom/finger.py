@@ -12,7 +12,7 @@ from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Side
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.phantom.render import Exposure, Phantom, check_range, choose_gaps, expose
+from napari_alssm.phantom.render import Exposure, Phantom, choose_gaps, choose_size, expose
 from napari_alssm.phantom.scene import (
     CIRCLE,
     Bone,
@@ -86,9 +86,7 @@ def simulate_finger(
         raise InputError(f"A finger has no joint called '{joint}', only {', '.join(USUAL_GAPS)}.")
     rng, exposure_rng = np.random.default_rng(seed).spawn(2)
     chosen = choose_gaps(gaps, {name: gap * rng.uniform(0.75, 1.25) for name, gap in USUAL_GAPS.items()})
-    drawn = rng.uniform(0.92, 1.08)
-    size = drawn if size is None else size
-    check_range("size", size, 0.6, 1.5)
+    size = choose_size(size, rng.uniform(0.92, 1.08))
 
     bones = _build_chain(anatomy, chosen, size, rng)
     tip = bones[0].placed[bones[0].curve.imag.argmax()]
@@ -131,7 +129,11 @@ def _build_chain(
         base = x + 1j * np.interp(x, socket.real, socket.imag)
         lower = bones[0]
         bone, head = _build_bone(name, builds[name], base, density, rng)
-        bone = replace(bone, origin=lower.origin + lower.turn * (tip + 1j * gap), turn=lower.turn * bend)
+        # The spline overshoots at the base's rim, which would narrow the joint there.
+        floor = np.interp(bone.curve.real, socket.real, socket.imag, -np.inf, -np.inf)
+        curve = bone.curve.real + 1j * np.maximum(bone.curve.imag, floor)
+        origin = lower.origin + lower.turn * (tip + 1j * gap)
+        bone = replace(bone, curve=curve, origin=origin, turn=lower.turn * bend)
         for _ in range(3):
             measured = measure_outlines(anatomy, [bone.outline, lower.outline])[f"{joint.name}/jsw"]
             bone = bone.moved(1j * lower.turn * (gap - measured))

@@ -9,7 +9,7 @@ from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.geometry.outline import Side
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.phantom.render import Exposure, Phantom, check_range, choose_gaps, expose
+from napari_alssm.phantom.render import Exposure, Phantom, choose_gaps, choose_size, expose
 from napari_alssm.phantom.scene import (
     CIRCLE,
     Bone,
@@ -100,9 +100,7 @@ def simulate_knee(
     anatomy = load_anatomy("knee")
     rng, exposure_rng = np.random.default_rng(seed).spawn(2)
     chosen = choose_gaps(gaps, {name: gap * rng.uniform(0.8, 1.2) for name, gap in USUAL_GAPS.items()})
-    drawn = rng.uniform(0.9, 1.1)
-    size = drawn if size is None else size
-    check_range("size", size, 0.6, 1.5)
+    size = choose_size(size, rng.uniform(0.9, 1.1))
 
     broad_x, broad_y, height = draw_wobble(rng, 35), draw_wobble(rng, 35), rng.uniform(0.93, 1.07)
 

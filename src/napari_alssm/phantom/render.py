@@ -95,6 +95,13 @@ def choose_gaps(gaps: float | Mapping[str, float] | None, usual: Mapping[str, fl
     return {name: float(chosen.get(name, gap)) for name, gap in usual.items()}
 
 
+def choose_size(size: float | None, drawn: float) -> float:
+    """The caller's size, or else the drawn one."""
+    size = drawn if size is None else size
+    check_range("size", size, 0.6, 1.5)
+    return size
+
+
 def expose(
     scene: Scene,
     anatomy: Anatomy,

@@ -16,7 +16,7 @@ CIRCLE = np.exp(2j * np.pi * np.arange(72) / 72)
 class Streak:
     """A line of denser bone (or, with a negative gain, thinner) through control points; `width` is an sd."""
 
-    points: Sequence[complex]
+    points: Sequence[complex] | np.ndarray
     width: float
     gain: float
 

@@ -34,7 +34,7 @@ if __name__ == "__main__":
                 if key.endswith(("jsw", "jsw_mean", "medial", "lateral")):
                     errors.setdefault(key.split("/")[1], []).append(abs(value - gap))
         print(f"{phantom.anatomy.name}: {1000 * np.median(seconds):.0f} ms, {phantom.image.pixels.shape}")
-        print("  worst gap error, mm:", {name: round(max(values), 4) for name, values in errors.items()})
+        print("  worst gap error, mm:", {name: f"{max(values):.4f}" for name, values in errors.items()})
         for mapped in (False, True):
             edges = np.concatenate([find_edges(simulate(n, noise=0, log_mapped=mapped)) for n in range(5)])
             print(

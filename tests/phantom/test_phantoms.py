@@ -135,6 +135,7 @@ def test_overlapping_bones_are_brighter_than_either():
     [
         ({"gaps": {"medial": 1}}, "no gap called 'medial'"),
         ({"gaps": float("nan")}, "gap must lie between"),
+        ({"gaps": -2, "size": 0.6}, "cannot have the chosen"),
         ({"joint": "hip"}, "no joint called 'hip'"),
         ({"side": "up"}, "'left' or 'right'"),
         ({"spacing": 0}, "spacing must lie between"),

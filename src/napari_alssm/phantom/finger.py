@@ -12,7 +12,7 @@ from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Side
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.phantom.render import Exposure, Phantom, choose_gaps, choose_size, expose
+from napari_alssm.phantom.render import Exposure, Phantom, check_reached, choose_gaps, choose_size, expose
 from napari_alssm.phantom.scene import (
     CIRCLE,
     Bone,
@@ -91,11 +91,14 @@ def simulate_finger(
     bones = _build_chain(anatomy, chosen, size, rng)
     tip = bones[0].placed[bones[0].curve.imag.argmax()]
     field = np.concatenate([*(bone.placed + offset for bone in bones for offset in (-9, 9)), [tip + 8j, -6j]])
-    scene = Scene(bones, _build_clutter(bones, size, rng), _build_tissue(bones, tip, size, rng), field)
+    oblique = joint is None and abs(np.sin(np.radians(2 * (angle or 0)))) > 0.3
+    clutter = _build_clutter(bones, size, rng, next_ray=not oblique)
+    scene = Scene(bones, clutter, _build_tissue(bones, tip, size, rng), field)
     if joint is not None:
         names = next(each.bones for each in anatomy.joints if each.name == joint)
         upper, lower = (bone for bone in bones if bone.name in names)
-        field = upper.origin + 1.75 * size * BUILDS[upper.name].base * CIRCLE
+        half = chosen[joint] / 2
+        field = upper.origin - 1j * half + (1.75 * size * BUILDS[upper.name].base + abs(half)) * CIRCLE
         clutter = [*scene.clutter, *(bone for bone in bones if bone.name not in names)]
         scene = replace(scene, bones=(upper, lower), clutter=clutter, field=field)
         anatomy, chosen = anatomy.restricted_to(names), {joint: chosen[joint]}
@@ -134,9 +137,10 @@ def _build_chain(
         curve = bone.curve.real + 1j * np.maximum(bone.curve.imag, floor)
         origin = lower.origin + lower.turn * (tip + 1j * gap)
         bone = replace(bone, curve=curve, origin=origin, turn=lower.turn * bend)
-        for _ in range(3):
-            measured = measure_outlines(anatomy, [bone.outline, lower.outline])[f"{joint.name}/jsw"]
-            bone = bone.moved(1j * lower.turn * (gap - measured))
+        for _ in range(5):
+            error = measure_outlines(anatomy, [bone.outline, lower.outline])[f"{joint.name}/jsw"] - gap
+            bone = bone.moved(-1j * lower.turn * error)
+        check_reached(joint.name, error)
         bones.insert(0, bone)
     return bones
 
@@ -206,14 +210,15 @@ def _build_bone(
     return Bone(name, draw_curve(controls, STEP), levels, 0.2, tuple(streaks)), surface
 
 
-def _build_clutter(bones: list[Bone], size: float, rng: np.random.Generator) -> list[Bone]:
-    """A carpal, the edge of the next ray, and in some hands a sesamoid."""
+def _build_clutter(bones: list[Bone], size: float, rng: np.random.Generator, next_ray: bool) -> list[Bone]:
+    """A carpal, in some hands a sesamoid, and the next ray, of which only the edge should be seen."""
     knuckle = bones[2].origin
     clutter = [draw_pebble("carpal", -6.6j * size, (8.5 * size, 6 * size), 0.26, rng)]
     shift = size * complex(rng.uniform(20.5, 23.5), rng.uniform(-2, 2))
     faded = bones[2].levels.copy()
     faded[3:, 1:4] = 0  # The next finger has no soft tissue beyond the web, so its bone ends there too.
-    clutter += [bones[3].moved(shift - 3 * size, -0.045), replace(bones[2], levels=faded).moved(shift, -0.08)]
+    ray = [bones[3].moved(shift - 3 * size, -0.045), replace(bones[2], levels=faded).moved(shift, -0.08)]
+    clutter += ray if next_ray else []
     sesamoid = draw_pebble("sesamoid", knuckle - size * (8 + 10j), (2 * size, 2.4 * size), 0.12, rng)
     return [*clutter, sesamoid] if rng.random() < 0.4 else clutter
 

@@ -9,7 +9,7 @@ from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.geometry.outline import Side
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.phantom.render import Exposure, Phantom, choose_gaps, choose_size, expose
+from napari_alssm.phantom.render import Exposure, Phantom, check_reached, choose_gaps, choose_size, expose
 from napari_alssm.phantom.scene import (
     CIRCLE,
     Bone,
@@ -147,6 +147,8 @@ def _open_gaps(anatomy: Anatomy, femur: Bone, tibia: Bone, gaps: Mapping[str, fl
         if max(abs(medial), abs(lateral)) < 1e-4:
             break
         tibia = tibia.moved(0.5j * (medial + lateral), (medial - lateral) / (50 * size))
+    check_reached("medial", medial)
+    check_reached("lateral", lateral)
     return tibia
 
 

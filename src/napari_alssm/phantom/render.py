@@ -95,6 +95,12 @@ def choose_gaps(gaps: float | Mapping[str, float] | None, usual: Mapping[str, fl
     return {name: float(chosen.get(name, gap)) for name, gap in usual.items()}
 
 
+def check_reached(name: str, error: float) -> None:
+    """Refuse a phantom whose bones, for all the moving, miss a chosen gap by `error` millimetres."""
+    if not abs(error) < 0.005:
+        raise InputError(f"A phantom of this size cannot have the chosen {name} gap.")
+
+
 def choose_size(size: float | None, drawn: float) -> float:
     """The caller's size, or else the drawn one."""
     size = drawn if size is None else size

@@ -11,7 +11,7 @@ from napari_alssm.geometry.outline import Outline, Side
 from napari_alssm.io.case_table import CaseRow, CaseTable, find_table_file
 from napari_alssm.io.discovery import SkipCallback, find_images, ignore_skip, is_dicomdir
 from napari_alssm.io.labels import LabelIndex
-from napari_alssm.io.names import name_outline_files, outline_file_beside
+from napari_alssm.io.names import absolute, name_outline_files, outline_file_beside
 from napari_alssm.io.outline_json import OutlineFile, read_outline_file
 from napari_alssm.io.radiograph import Radiograph, read_radiograph
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
@@ -80,7 +80,7 @@ def find_cases(
     for path in given:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        path = Path(os.path.abspath(path.parent if is_dicomdir(path) else path))  # noqa: PTH100 (keeps links)
+        path = absolute(path.parent if is_dicomdir(path) else path)
         for image in find_images(path, on_skip, exclude) if path.is_dir() else [path]:
             roots.setdefault(image, path if path.is_dir() else path.parent)
     if not roots:
@@ -104,12 +104,11 @@ def read_dataset(
     A label that the frame cuts comes back as an open outline. An image with no label, or with only failed or
     rejected ones, is left out.
     """
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (keeps links)
+    folder = absolute(folder)
     if not folder.is_dir():
         raise InputError(f"{folder} is not a dataset folder.")
-    images = next((path for path in folder.iterdir() if path.name.lower() == "images"), folder)
-    labels = LabelIndex(folder, images)
-    found = find_cases(images, on_skip=on_skip)
+    labels = LabelIndex.of(folder)
+    found = find_cases(labels.images_folder, on_skip=on_skip)
     cases = []
     for number, case in enumerate(found):
         progress(Progress("Reading labels", number / len(found)))
@@ -117,6 +116,8 @@ def read_dataset(
             cases.append(replace(case, outlines=outlines))
         else:
             on_skip(case.path, "it has no label")
+    for path in labels.unused_files():
+        on_skip(path, "no image has its name")
     if not cases:
         raise InputError(
             f"{folder} has no labelled image: expected masks/<bone>/<stem>.png, outlines/<bone>/<stem>.pts "

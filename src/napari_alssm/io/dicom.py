@@ -1,5 +1,6 @@
 """Reading one DICOM image. Of the header, only what describes the pixels and the side leaves this module."""
 
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,8 @@ def _open(path: Path) -> Dataset:
         meta = read_file_meta_info(path)
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
             _check_deflated_size(path, 144 + meta.FileMetaInformationGroupLength)
-    header = pydicom.dcmread(path, force=True, defer_size=65_536)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller reports truncation
+        header = pydicom.dcmread(path, force=True, defer_size=65_536)
     if "TransferSyntaxUID" not in header.file_meta:
         implicit, _ = header.original_encoding
         header.file_meta.TransferSyntaxUID = (

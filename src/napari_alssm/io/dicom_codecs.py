@@ -3,6 +3,9 @@
 pydicom looks up `DECODER_DEPENDENCIES`, `is_available` and the decoding function in this module by name.
 """
 
+import struct
+from typing import Any
+
 import imagecodecs
 import numpy as np
 from pydicom import uid
@@ -35,11 +38,18 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     """One frame's samples, interleaved, at the header's BitsAllocated."""
     syntax = runner.transfer_syntax
     codec = _CODECS[syntax]
-    options = {}
+    options: dict[str, Any] = {}
     if codec == "jpeg8_decode" and runner.samples_per_pixel == 3:
         # pydicom converts the colours that the header names, so the codec must leave them as stored.
         options = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    # A stream can claim a far larger frame than the header, which is what the size limit saw.
+    if codec == "jpeg2k_decode":
+        _check_jpeg2000_size(source, runner)
+    else:
+        options["out"] = bytearray(2 * runner.rows * runner.columns * runner.samples_per_pixel)
     frame = getattr(imagecodecs, codec)(source, **options)
+    if frame.shape[:2] != (runner.rows, runner.columns):
+        raise ValueError("the frame is not the size that the header states")
     if syntax in _LOSSY and runner.pixel_representation == 0 and frame.dtype.kind == "u":
         # Ringing overshoots BitsStored, and masking the unused bits would wrap it to black.
         np.minimum(frame, min(2**runner.bits_stored - 1, np.iinfo(frame.dtype).max), out=frame)
@@ -50,6 +60,13 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
 def choose_plugin(syntax: uid.UID) -> str:
     """The name to pass to pydicom as `decoding_plugin`; empty where its own decoders serve."""
     return PLUGIN if is_available(syntax) else ""
+
+
+def _check_jpeg2000_size(source: bytes, runner: DecodeRunner) -> None:
+    """Compare the codestream's SIZ segment (ISO/IEC 15444-1 A.5.1) with the header."""
+    right, bottom, left, top = struct.unpack_from(">4I", source, source.index(b"\xff\x4f\xff\x51") + 8)
+    if (bottom - top, right - left) != (runner.rows, runner.columns):
+        raise ValueError("the codestream is not the size that the header states")
 
 
 for _syntax in _CODECS:

@@ -47,10 +47,10 @@ def find_images(
             continue
         seen.add(here.resolve())
         subfolders[:] = sorted(name for name in subfolders if not is_hidden(here / name))
-        if names or "images" in map(str.lower, subfolders):
-            for name in [name for name in subfolders if _holds_labels(here / name, subfolders)]:
-                subfolders.remove(name)
-                on_skip(here / name, "it holds labels")
+        in_dataset = "images" in map(str.lower, subfolders)
+        for name in [name for name in subfolders if _holds_labels(here / name, in_dataset)]:
+            subfolders.remove(name)
+            on_skip(here / name, "it holds labels")
         for path in (here / name for name in sorted(names)):
             if is_hidden(path) or path.name.lower().endswith(_COMPANIONS):
                 continue
@@ -70,11 +70,11 @@ def _explain_skip(path: Path) -> str:
     return "" if dicom or path.name.lower().endswith(IMAGE_SUFFIXES) else "it is not an image"
 
 
-def _holds_labels(folder: Path, siblings: list[str]) -> bool:
+def _holds_labels(folder: Path, in_dataset: bool) -> bool:
     """By its name or, beside a dataset's `images`, by its first picture having only a few grey levels."""
     if folder.name.lower() in _LABEL_FOLDERS:
         return True
-    if folder.name.lower() == "images" or "images" not in map(str.lower, siblings):
+    if folder.name.lower() == "images" or not in_dataset:
         return False
     pictures = (path for path in folder.rglob("[!.]*") if path.name.lower().endswith(MASK_SUFFIXES))
     with suppress(InputError, StopIteration):

@@ -10,12 +10,14 @@ import numpy as np
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.frame import frame_depth, open_at_frame
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.io.annotations import CocoFile, is_coco
-from napari_alssm.io.names import image_stem, is_hidden, outline_file_beside
-from napari_alssm.io.outline_json import SUFFIX, StoredOutline, load_json
+from napari_alssm.io.annotations import CocoFile, is_coco, is_labelme
+from napari_alssm.io.names import absolute, image_stem, is_hidden, outline_file_beside
+from napari_alssm.io.outline_json import SUFFIX, StoredOutline, is_outline_file, load_json, read_outline_file
 from napari_alssm.io.outlines import LABEL_NAMES_FILE, OUTLINE_SUFFIXES, read_outlines
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.io.vertices import drop_repeats
+
+_BESIDE_SUFFIXES = (".json", ".pts", ".roi", ".zip")
 
 
 def is_training_label(outline: Outline) -> bool:
@@ -28,19 +30,33 @@ class LabelIndex:
     """The label files of one dataset folder."""
 
     def __init__(self, folder: Path, images_folder: Path) -> None:
-        self._images_folder = images_folder
+        self.images_folder = images_folder
         self._files: dict[str, list[tuple[Path, str]]] = defaultdict(list)
         self._coco: list[CocoFile] = []
+        self._used: set[str] = set()
         for top in (child for child in sorted(folder.iterdir(), reverse=True) if child.is_dir()):
             if top.name.lower() in ("outlines", "masks"):
                 self._index(top)
-        for path in sorted([*folder.glob("[!.]*.json"), *folder.glob("annotations/[!.]*.json")]):
+        patterns = ("[!.]*.json", "annotations/[!.]*.json", f"{images_folder.name}/[!.]*coco.json")
+        for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
             if not path.name.endswith(SUFFIX) and is_coco(content := load_json(path)):
                 self._coco.append(CocoFile(content, path))
 
-    def read(self, path: Path, read_image: Callable[[], Radiograph]) -> tuple[Outline, ...]:
+    @classmethod
+    def of(cls, folder: Path) -> "LabelIndex":
+        """The index of a dataset whose images are in `images/`, or else in the folder itself."""
+        folder = absolute(folder)
+        return cls(folder, next((path for path in folder.iterdir() if path.name.lower() == "images"), folder))
+
+    def has_labels(self, path: Path, beside: bool = True) -> bool:
+        """Whether any label file is for an image; `beside` counts its own outline file too."""
+        return any(self._find_sources(path, beside)) or any(path.as_posix() in file for file in self._coco)
+
+    def read(
+        self, path: Path, read_image: Callable[[], Radiograph], beside: bool = True
+    ) -> tuple[Outline, ...]:
         """One image's training outlines. A bone comes from the first of its sources that has it."""
-        sources = list(self._find_sources(path))
+        sources = list(self._find_sources(path, beside))
         coco = [file for file in self._coco if path.as_posix() in file]
         if not sources and not coco:
             return ()
@@ -54,6 +70,10 @@ class LabelIndex:
             outlines += _number_instances([_fit_to_image(each, file, image) for each in usable])
         return tuple(sorted(outlines, key=lambda outline: (outline.instance, outline.name)))
 
+    def unused_files(self) -> list[Path]:
+        """The label files that belong to none of the images read so far."""
+        return [path for key, files in self._files.items() if key not in self._used for path, _ in files]
+
     def _index(self, top: Path) -> None:
         for path in sorted(top.rglob("*")):
             relative = path.relative_to(top)
@@ -62,25 +82,38 @@ class LabelIndex:
             if path.name.lower().endswith(OUTLINE_SUFFIXES) and path.is_file():
                 *folders, _ = relative.parts
                 # The first folder is a bone's, unless it mirrors a folder of images.
-                is_bone = bool(folders) and not (self._images_folder / folders[0]).is_dir()
+                is_bone = bool(folders) and not (self.images_folder / folders[0]).is_dir()
                 key = "/".join([*folders[is_bone:], image_stem(path)]).lower()
                 self._files[key].append((path, folders[0] if is_bone else ""))
 
-    def _find_sources(self, image: Path) -> Iterator[tuple[Path, str]]:
+    def _find_sources(self, image: Path, beside: bool) -> Iterator[tuple[Path, str]]:
         stem = image_stem(image)
-        beside = [outline_file_beside(image), *(image.with_name(stem + end) for end in (".json", ".zip"))]
-        yield from ((path, "") for path in beside if path.is_file() and not self._is_coco(path))
-        relative = image.relative_to(self._images_folder)
+        near = [outline_file_beside(image)] if beside else []
+        near += [image.with_name(stem + suffix) for suffix in _BESIDE_SUFFIXES]
+        yield from ((path, "") for path in near if path.is_file() and not _is_other_json(path))
+        if not image.is_relative_to(self.images_folder):
+            return
+        relative = image.relative_to(self.images_folder)
         for name in dict.fromkeys([image.name, stem]):
-            yield from self._files.get(relative.with_name(name).as_posix().lower(), ())
+            key = relative.with_name(name).as_posix().lower()
+            self._used.add(key)
+            yield from self._files.get(key, ())
 
-    def _is_coco(self, path: Path) -> bool:
-        return any(file.path == path for file in self._coco)
+
+def _is_other_json(path: Path) -> bool:
+    """Whether a `<stem>.json` beside an image is something like a converter's notes, and no label of it."""
+    if path.suffix != ".json" or path.name.endswith(SUFFIX):
+        return False
+    content = load_json(path)
+    return not (is_labelme(content) or is_outline_file(content))
 
 
 def _read_label(path: Path, bone: str, image: Radiograph) -> list[Outline]:
-    shape = image.pixels.shape
-    outlines = read_outlines(path, name=bone or "bone", shape=shape, spacing=image.spacing)
+    if path.name.endswith(SUFFIX):
+        file = read_outline_file(path)
+        outlines = [] if file.extra.get("review") == "rejected" else list(file.outlines)
+    else:
+        outlines = read_outlines(path, name=bone or "bone", shape=image.pixels.shape, spacing=image.spacing)
     if not bone:
         return outlines
     if len({outline.name for outline in outlines}) <= 1:
@@ -96,16 +129,13 @@ def _fit_to_image(outline: Outline, path: Path, image: Radiograph) -> Outline:
     shape = image.pixels.shape
     if len(np.unique(outline.points, axis=0)) < 3:
         raise InputError(f"{path} has fewer than 3 distinct points for {outline.name}.")
-    if np.median(frame_depth(outline.points, shape)) < -0.5 * min(shape) or not _overlaps(outline, shape):
+    depth = frame_depth(outline.points, shape)
+    if depth.max() <= 0 or depth.min() < -2 * max(shape):
         raise InputError(f"{path} has an outline of {outline.name} that lies outside its image.")
     if not outline.closed:
         return outline
     points, closed = open_at_frame(drop_repeats(outline.points, True), shape)
     return outline if closed else replace(outline, points=points, closed=False, sd=None)
-
-
-def _overlaps(outline: Outline, shape: tuple[int, ...]) -> bool:
-    return bool(frame_depth(outline.points, shape).max() > 0)
 
 
 def _number_instances(outlines: list[Outline]) -> list[Outline]:

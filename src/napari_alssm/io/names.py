@@ -1,10 +1,11 @@
 """How an image's name gives the names of the files that go with it."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
-from napari_alssm.io.outline_json import SUFFIX
+from napari_alssm.io.outline_json import SUFFIX, read_outline_file
 from napari_alssm.io.pictures import NIFTI_SUFFIXES, PICTURE_SUFFIXES
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
@@ -17,6 +18,11 @@ def image_stem(path: PurePath) -> str:
     """The name without a known suffix. A UID keeps its last number, which is no suffix."""
     suffix = next((known for known in _KNOWN_SUFFIXES if path.name.lower().endswith(known)), "")
     return path.name[: len(path.name) - len(suffix)]
+
+
+def absolute(path: str | Path) -> Path:
+    """An absolute path without `..`. Links are kept, because labels and tables lie beside the link."""
+    return Path(os.path.normpath(Path(path).absolute()))
 
 
 def is_hidden(path: PurePath) -> bool:
@@ -45,9 +51,15 @@ def name_outline_files(images: Iterable[PurePath]) -> list[Path]:
 def outline_file_beside(image: Path) -> Path:
     """Where an image's own outline file is, or would be saved.
 
-    It is `<stem>.outlines.json`, or `<name>.outlines.json` if that exists or another image shares the stem.
+    It is `<stem>.outlines.json`, or `<name>.outlines.json` if that exists or another image has a claim
+    to the stem.
     """
-    stem, by_name = image_stem(image), image.with_name(image.name + SUFFIX)
+    stem = image_stem(image)
+    by_stem, by_name = image.with_name(stem + SUFFIX), image.with_name(image.name + SUFFIX)
+    if by_name.exists():
+        return by_name
     others = (image.with_name(stem + case(suffix)) for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
     shared = any(other.name.lower() != image.name.lower() and other.exists() for other in others)
-    return by_name if shared or by_name.exists() else image.with_name(stem + SUFFIX)
+    if shared and not (by_stem.exists() and PurePath(read_outline_file(by_stem).image).name == image.name):
+        return by_name
+    return by_stem

@@ -1,6 +1,7 @@
 """The product's own outline file: results, delineations and corrections."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ FORMAT = "alssm-outlines"
 VERSION = 1
 SUFFIX = ".outlines.json"
 _DECIMALS = 4
+_VERTEX_LIST = re.compile(r'"(?:points|segmentation)"\s*:([^"{}]{200000,20000000})')
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +76,21 @@ class _Document(BaseModel):
 
 
 def load_json(path: Path) -> Any:
-    """The content of any JSON file."""
+    """The content of a JSON file of outlines, in any layout."""
     text = read_text(path)
+    for vertices in _VERTEX_LIST.finditer(text):  # parsing would take twenty times the text's memory
+        check_vertex_count(path, (text.count(",", *vertices.span(1)) + 1) // 2)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}.") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path} is not an outline file: its JSON is too deep or too long.") from None
+
+
+def is_outline_file(content: Any) -> bool:
+    """Whether loaded JSON says that it is in this format."""
+    return isinstance(content, dict) and content.get("format") == FORMAT
 
 
 def read_outline_file(path: str | Path) -> OutlineFile:
@@ -91,7 +100,7 @@ def read_outline_file(path: str | Path) -> OutlineFile:
 
 def parse_outline_file(content: Any, path: Path) -> OutlineFile:
     """Check the loaded JSON of the file at `path`."""
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
+    if not is_outline_file(content):
         raise InputError(f'{path} is not an outline file: it lacks "format": "{FORMAT}".')
     if isinstance(content.get("version"), int | float) and content["version"] > VERSION:
         raise InputError(

@@ -15,6 +15,7 @@ from napari_alssm.io.napari_csv import read_napari_csv
 from napari_alssm.io.outline_json import (
     FORMAT,
     OutlineFile,
+    is_outline_file,
     load_json,
     parse_outline_file,
     write_outline_file,
@@ -114,7 +115,7 @@ def write_outlines(
 
 def _read_json(path: Path, image: str, shape: tuple[int, ...] | None) -> list[Outline]:
     content = load_json(path)
-    if isinstance(content, dict) and content.get("format") == FORMAT:
+    if is_outline_file(content):
         return list(parse_outline_file(content, path).outlines)
     if is_coco(content):
         return CocoFile(content, path).outlines(image, shape)

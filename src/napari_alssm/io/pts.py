@@ -16,7 +16,7 @@ from napari_alssm.io.guards import check_vertex_count, read_text
 from napari_alssm.io.vertices import check_points, drop_repeats, looks_closed
 
 SETTINGS_FILE = "pts.toml"
-_LAYOUT = re.compile(r"n_points\s*:\s*(\d{1,12})[^{]*\{([^}]*)\}", re.IGNORECASE)
+_LAYOUT = re.compile(r"n_points\s*:\s*(\d{1,12})[^{]{0,1000}\{", re.IGNORECASE)
 
 
 class PtsSettings(BaseModel):
@@ -89,12 +89,13 @@ def _read_settings(path: Path) -> PtsSettings:
 
 
 def _parse(path: Path, name: str) -> np.ndarray:
-    layout = _LAYOUT.search(read_text(path))
-    if layout is None:
+    text = read_text(path)
+    layout, end = _LAYOUT.search(text), text.rfind("}")
+    if layout is None or end < layout.end():
         raise InputError(f"{path} is not a whole .pts file: it needs n_points, then points between braces.")
     count = int(layout[1])
-    check_vertex_count(path, max(count, layout[2].count("\n") // 2))
-    rows = [line.split() for line in layout[2].splitlines() if line.strip()]
+    check_vertex_count(path, max(count, text.count("\n") // 4))
+    rows = [line.split() for line in text[layout.end() : end].splitlines() if line.strip()]
     if len(rows) != count:
         raise InputError(f"{path} states {count} points but holds {len(rows)}.")
     return check_points([[cell.rstrip(",;").replace(",", ".") for cell in row] for row in rows], path, name)

@@ -24,13 +24,18 @@ def read_rows(path: Path, *required: str) -> Iterator[tuple[int, dict[str, str]]
     lines = io.StringIO(unicodedata.normalize("NFC", read_text(path))).readlines()
     try:
         start, delimiter, header = _find_header(lines, required, path)
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=False)
+        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+        named = max(number for number, column in enumerate(header, start=1) if column)
+        end = start + 1
         for cells in reader:
-            line = start + 1 + reader.line_num
+            line, end = end + 1, start + 1 + reader.line_num
+            if end > line and "".join(lines[line - 1 : end]).count('"') % 2:
+                raise InputError(f"{path} has a quote on line {line} that is never closed.")
             cells = [cell.strip() for cell in cells]
-            if not any(cells) or cells[0].startswith("# ") or list(map(_column_name, cells)) == header:
+            if not any(cells) or cells[0].startswith("# "):
                 continue
-            named = max(number for number, column in enumerate(header, start=1) if column)
+            if all(_column_name(cell) == column for cell, column in zip(cells, header, strict=False)):
+                continue  # the header again, where two tables were joined
             if any(cells[named:]):
                 raise InputError(
                     f"{path} has more cells than columns on line {line}: "

@@ -20,8 +20,8 @@ def check_points(values: Any, path: Path, name: str) -> np.ndarray:
         points = np.full((1, 1), np.nan)
     if len(points) and (points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all()):
         raise InputError(f"{path} has a point of {name} that is not a pair of finite numbers.")
-    if len(points) < 2:
-        raise InputError(f"{path} has too few points for an outline of {name}: {len(points)}.")
+    if not len(points):
+        raise InputError(f"{path} has no points for {name}.")
     return points
 
 

@@ -25,7 +25,7 @@ from napari_alssm.io.vertices import drop_repeats
 
 IMAGE_KEY = "alssm-radiograph"
 OUTLINES_KEY = "alssm-outlines"
-_COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00")  # Okabe and Ito's
+COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00")  # Okabe and Ito's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,11 +70,7 @@ def radiograph_from_layer(layer: Image, layers: Sequence[Layer] | None = None) -
         image = shown.image
     else:
         image = replace(shown.image, pixels=_read_pixels(layer), padding=None)
-    spacing = layer_spacing(layer)
-    if spacing is None:
-        return image if image.spacing is None else replace(image, spacing=None, spacing_source="none")
-    unchanged = image.spacing is not None and np.allclose(spacing, image.spacing, rtol=1e-6, atol=0)
-    return image if unchanged else image.with_spacing(spacing)
+    return _with_layer_spacing(image, layer)
 
 
 def source_path(layer: Image) -> Path | None:
@@ -132,6 +128,9 @@ def outlines_to_layer(
     Its features are `name`, `instance` and `status`.
     """
     file = outlines if isinstance(outlines, OutlineFile) else OutlineFile(list(outlines))
+    if image is not None and not file.image and (shown := image.metadata.get(IMAGE_KEY)):
+        about = _with_layer_spacing(shown.image, image)
+        file = replace(file, image=about.name, spacing=about.spacing, spacing_source=about.spacing_source)
     drawn = [outline for outline in file.outlines if len(outline.points) >= 2 + outline.closed]
     names = list(dict.fromkeys(outline.name for outline in drawn))
     options = _scale_and_units(file.calibration or file.spacing) if image is None else placement(image)
@@ -150,7 +149,7 @@ def outlines_to_layer(
     }
     if drawn:
         options["shape_type"] = ["polygon" if outline.closed else "path" for outline in drawn]
-        options["edge_color"] = [_COLOURS[names.index(outline.name) % len(_COLOURS)] for outline in drawn]
+        options["edge_color"] = [COLOURS[names.index(outline.name) % len(COLOURS)] for outline in drawn]
     return [outline.points for outline in drawn], options, "shapes"
 
 
@@ -192,6 +191,14 @@ def find_image_layer(name: str = "") -> Image | None:
 
 def _scale_and_units(spacing: Spacing | None) -> dict[str, Any]:
     return {"scale": spacing or (1.0, 1.0), "units": ("pixel", "pixel") if spacing is None else ("mm", "mm")}
+
+
+def _with_layer_spacing(image: Radiograph, layer: Image) -> Radiograph:
+    spacing = layer_spacing(layer)
+    if spacing is None:
+        return image if image.spacing is None else replace(image, spacing=None, spacing_source="none")
+    unchanged = image.spacing is not None and np.allclose(spacing, image.spacing, rtol=1e-6, atol=0)
+    return image if unchanged else image.with_spacing(spacing)
 
 
 def _to_world(layer: Layer) -> tuple[np.ndarray, np.ndarray]:

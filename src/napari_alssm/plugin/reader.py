@@ -14,7 +14,7 @@ from napari_alssm.io.dataset import find_cases
 from napari_alssm.io.dicom import is_dicom
 from napari_alssm.io.discovery import is_dicomdir
 from napari_alssm.io.names import IMAGE_SUFFIXES, image_stem
-from napari_alssm.io.outline_json import FORMAT, OutlineFile, load_json, parse_outline_file
+from napari_alssm.io.outline_json import is_outline_file, load_json, parse_outline_file
 from napari_alssm.io.outlines import read_outlines
 from napari_alssm.plugin.layers import (
     find_image_layer,
@@ -55,7 +55,7 @@ def _is_outline_file(path: Path) -> bool:
     if path.suffix.lower() == ".zip":
         with suppress(BadZipFile), ZipFile(path) as archive:
             return any(name.lower().endswith(".roi") for name in archive.namelist())
-    return path.suffix.lower() in (".json", ".pts", ".roi", ".zip")
+    return path.suffix.lower() in (".json", ".pts", ".roi")
 
 
 def _is_ours(path: Path) -> bool:
@@ -91,7 +91,7 @@ def _read_outlines(path: Path) -> FullLayerData:
     """Outlines over the open image that they name or, if they name none, over the topmost one."""
     name = f"{image_stem(path)} outlines"
     content = load_json(path) if path.suffix.lower() == ".json" else None
-    if isinstance(content, dict) and content.get("format") == FORMAT:
+    if is_outline_file(content):
         file = parse_outline_file(content, path)
         if (layer := find_image_layer(file.image)) is not None:
             radiograph_from_layer(layer)  # so that the layer shows the pixels that the points refer to
@@ -103,4 +103,4 @@ def _read_outlines(path: Path) -> FullLayerData:
     outlines = read_outlines(
         path, image=source.as_posix() if source else "", shape=image.pixels.shape, spacing=image.spacing
     )
-    return outlines_to_layer(OutlineFile(outlines, image.name), layer, name=name)
+    return outlines_to_layer(outlines, layer, name=name)

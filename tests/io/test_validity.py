@@ -50,7 +50,7 @@ def test_a_slanted_noisy_collimator_and_a_letter_are_found(phantom):
     found = invalid(pixels)
     assert found[border].mean() > 0.97
     assert found[letter].all()
-    assert not found[~ndimage.binary_dilation(border | letter, iterations=6)].any()
+    assert not found[~ndimage.maximum_filter(border | letter, 9)].any()
 
 
 @pytest.mark.parametrize("quantile", [0.99, 0.9, 0.7])

@@ -73,7 +73,7 @@ def read_nifti(path: Path) -> tuple[np.ndarray, Spacing | None]:
     check_image_size(path, sizes[1], sizes[0], int(np.prod(sizes[2:])))
     pixels = np.asarray(image.dataobj).reshape(sizes).T.copy()
     # nibabel repairs a zero or negative spacing as it loads, so read the stored one.
-    with nibabel.openers.ImageOpener(path) as file:
+    with nibabel.openers.ImageOpener(str(path)) as file:
         stored = type(image.header).from_fileobj(file, check=False)["pixdim"][1:]
     zooms = np.array([float(str(stored[axis])) for axis in reversed(axes)])
     if (zooms == 1).all():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def to_outline_file(result: Result) -> OutlineFile:
 def write_result(result: Result, path: str | Path, *, extra: Mapping[str, Any] | None = None) -> None:
     """Write a result as an outline file, atomically. A failed result has no outlines, and says why."""
     file = to_outline_file(result)
-    write_outline_file(path, OutlineFile(**vars(file) | {"extra": {**file.extra, **(extra or {})}}))
+    write_outline_file(path, replace(file, extra={**file.extra, **(extra or {})}))
 
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:

@@ -30,7 +30,7 @@ COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00")  # 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Shown:
-    """What an Image layer was given. A layer that no longer has this data or scale was changed by its user."""
+    """What an Image layer was given. If its data or scale now differs, the user changed it."""
 
     image: Radiograph
     data: Any

@@ -1,0 +1,221 @@
+"""The `alssm` command. It imports the library only once it has work to do, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from napari_alssm import __version__
+from napari_alssm.errors import InputError
+from napari_alssm.progress import Progress, ProgressCallback
+
+if TYPE_CHECKING:
+    from napari_alssm.study.summary import Summary
+
+SOME_FAILED, UNUSABLE = 1, 2
+CLOSING_SECONDS = 1.5
+"""Of `--minutes`, what is kept for Python's start and end, and for saving the model."""
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+Dataset = Annotated[Path, Argument(metavar="DATASET", help="A folder of images and their outlines.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="OUT", help="The folder for the results.")]
+AnatomyName = Annotated[
+    str | None,
+    Option(metavar="NAME|FILE", help="finger, knee or a TOML file; else inferred from the labels."),
+]
+Start = Annotated[str | None, Option("--from", metavar="MODEL", help="A model to carry on from.")]
+Steps = Annotated[
+    str | None,
+    Option(metavar="N", help="The network's steps instead of a time limit; or a card's, with commas."),
+]
+Encoder = Annotated[
+    str | None, Option(metavar="NAME|FOLDER", help="A pretrained ResNet-18, or 'none' for random weights.")
+]
+Seed = Annotated[int | None, Option(min=0, metavar="N", help="The seed of every random choice.")]
+Method = Annotated[str | None, Option(metavar="fit|mcmc", help="Fit the posterior, or sample it.")]
+Preset = Annotated[
+    str | None,
+    Option(metavar="NAME", help="default; alssm (fit, the hand paper); seise (mcmc, the knee paper)."),
+]
+Objective = Annotated[int | None, Option(metavar="17|18|19", help="With the preset alssm: its equation.")]
+Potential = Annotated[
+    str | None, Option(metavar="unet|hessian|true", help="With the preset alssm: its edge potential.")
+]
+Workers = Annotated[int | None, Option(metavar="N", help="Processes on this machine; else as many as help.")]
+
+
+def main() -> None:
+    """Run the command. Exit status: 0, 1 if some images failed, 2 for unusable arguments."""
+    try:
+        app(prog_name="alssm")
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(UNUSABLE)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"napari-alssm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def alssm(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Outline bones in radiographs and measure joint space with calibrated uncertainty."""
+
+
+@app.command()
+def train(
+    dataset: Dataset,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    anatomy: AnatomyName = None,
+    start: Start = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="The time limit of the whole command.")] = None,
+    steps: Steps = None,
+    encoder: Encoder = None,
+    seed: Seed = None,
+) -> None:
+    """Train a model on outlined radiographs."""
+    began = time.monotonic()
+    options = _gather_training(anatomy, start, minutes, steps, encoder) | _given(seed=seed)
+    from napari_alssm.io.dataset import read_dataset
+    from napari_alssm.study.listing import check_writable
+
+    if output.is_dir():
+        raise InputError(f"{output} is a folder: name the model file to write.")
+    with _show_progress() as progress:
+        cases = read_dataset(dataset, on_skip=_report_skip, progress=progress)
+        check_writable(output.parent)
+        from napari_alssm.training.train import train as train_model
+
+        limit = options.get("minutes", inspect.signature(train_model).parameters["minutes"].default)
+        if limit > 0:
+            options["minutes"] = max(limit - (time.monotonic() - began + CLOSING_SECONDS) / 60, limit / 4)
+        model = train_model(cases, progress=progress, **options)
+    model.save(output)
+    card = model.card
+    typer.echo(f"Wrote {output}: {model.identifier}, from {card.data}, in {sum(card.steps)} steps.")
+    typer.echo(f"On {card.held_out_cases} held-out cases:")
+    typer.echo(f"  outline error {card.error:.2f} px; the 90% band holds {card.coverage:.0%} of the outline")
+    for name, error in card.measure_errors.items():
+        typer.echo(f"  {name} error {error:.3g}")
+    typer.echo(f"To repeat this run exactly: --seed {card.seed} --steps {','.join(map(str, card.steps))}")
+
+
+@app.command()
+def measure(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model file.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Radiographs, or folders of them.")],
+    output: Folder,
+    method: Method = None,
+    preset: Preset = None,
+    seed: Seed = None,
+    objective: Objective = None,
+    potential: Potential = None,
+    correct_magnification: Annotated[
+        bool, Option("--correct-magnification", help="Apply the DICOM header's magnification factor.")
+    ] = False,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+) -> None:
+    """Outline and measure radiographs. After a stop, the same command carries on."""
+    from napari_alssm.study.cohort import measure_cohort
+    from napari_alssm.study.settings import MeasureSettings
+
+    chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
+    settings = MeasureSettings(**chosen, correct_magnification=correct_magnification)
+    with _show_progress("Finished images are kept; the same command carries on.") as progress:
+        summary = measure_cohort(
+            model,
+            paths,
+            output,
+            settings,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+            on_skip=_report_skip,
+        )
+    _finish(summary, f"Wrote {output / 'measurements.csv'} and {output / 'report.html'}.")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave. The library holds the defaults of the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _gather_training(
+    anatomy: str | None, start: str | None, minutes: float | None, steps: str | None, encoder: str | None
+) -> dict[str, Any]:
+    options = _given(anatomy=anatomy, start=start, minutes=minutes, encoder=encoder)
+    if encoder is not None and encoder.lower() == "none":
+        options["encoder"] = None
+    if steps is not None:
+        parts = steps.split(",")
+        if minutes is not None:
+            raise InputError("Give --minutes or --steps, not both.")
+        if not all(part.strip().isdecimal() for part in parts):
+            raise InputError(f"--steps takes a whole number, or several with commas, not '{steps}'.")
+        options["steps"] = int(steps) if len(parts) == 1 else [int(part) for part in parts]
+    return options
+
+
+def _finish(summary: Summary, last_line: str) -> None:
+    for message in summary.failures:
+        typer.echo(f"Failed: {message}", err=True)
+    total = summary.ok + summary.review + summary.failed
+    typer.echo(
+        f"{total} image{'s' * (total > 1)} ({summary.measured} measured now): "
+        f"{summary.ok} ok, {summary.review} to review, {summary.failed} failed."
+    )
+    if summary.reviewed:
+        typer.echo(f"Kept {summary.reviewed} that a person reviewed or edited.")
+    typer.echo(last_line)
+    raise typer.Exit(SOME_FAILED if summary.failures else 0)
+
+
+def _report_skip(path: Path, reason: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"Skipped {path}: {reason}.", file=sys.stderr)
+
+
+@contextmanager
+def _show_progress(after_stop: str = "") -> Iterator[ProgressCallback]:
+    """A bar with the time left. In a log, where a bar cannot be redrawn, a line every half minute."""
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    terminal = sys.stderr.isatty()
+    pace = {"mininterval": 0.1} if terminal else {"mininterval": 30, "delay": 5, "ncols": 90}
+    bars: list[tqdm] = []
+
+    def show(progress: Progress) -> None:
+        if not bars or progress.fraction < bars[0].n - 1e-9:
+            if bars:
+                bars.pop().close()
+            shape = layout if terminal else layout + "\n"
+            bars.append(tqdm(total=1.0, bar_format=shape, leave=False, miniters=0, smoothing=0.05, **pace))
+        bars[0].set_description_str(progress.stage, refresh=terminal and progress.stage != bars[0].desc)
+        bars[0].update(min(progress.fraction, 1 - 1e-9) - bars[0].n)
+
+    try:
+        yield show
+    except KeyboardInterrupt:
+        tqdm.write(f"Stopped. {after_stop}", file=sys.stderr)
+        raise typer.Exit(130) from None
+    finally:
+        for bar in bars:
+            bar.close()

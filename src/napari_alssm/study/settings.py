@@ -1,0 +1,73 @@
+"""How each image of a study is measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from napari_alssm.errors import InputError
+
+if TYPE_CHECKING:
+    from napari_alssm.geometry.outline import Outline
+    from napari_alssm.io.radiograph import Radiograph
+    from napari_alssm.model.model import Model
+    from napari_alssm.result import Result
+
+Method = Literal["fit", "mcmc"]
+
+
+@dataclass(frozen=True)
+class MeasureSettings:
+    """The arguments of `Model.fit` or `Model.sample`, and of reading. None leaves the method's own default.
+
+    Every image gets the same seed, so its numbers do not depend on its place in a cohort.
+    """
+
+    method: Method = "fit"
+    preset: str = "default"
+    seed: int = 0
+    objective: int | None = None
+    potential: str | None = None
+    correct_magnification: bool = False
+
+    def __post_init__(self) -> None:
+        from napari_alssm.evidence.objectives import Objective
+        from napari_alssm.evidence.potentials import Potential
+        from napari_alssm.model.model import FitPreset, check_choice
+
+        check_choice("method", self.method, Method)
+        if self.method == "mcmc":
+            from napari_alssm.model.sampling import SamplePreset
+
+            check_choice("preset", self.preset, SamplePreset)
+        else:
+            check_choice("preset", self.preset, FitPreset)
+        for name, value in self._paper_options.items():
+            check_choice(name, value, Objective if name == "objective" else Potential)
+            if self.preset != "alssm":
+                raise InputError(f"The {name} can be chosen only with the preset 'alssm'.")
+        if self.seed < 0:
+            raise InputError(f"The seed must not be negative, as {self.seed} is.")
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether the method looks at the true outlines."""
+        return self.potential == "true"
+
+    @property
+    def label(self) -> str:
+        """What results call the method."""
+        return f"{self.method}/{self.preset}"
+
+    @property
+    def _paper_options(self) -> dict[str, Any]:
+        options = {"objective": self.objective, "potential": self.potential}
+        return {name: value for name, value in options.items() if value is not None}
+
+    def apply(self, model: Model, image: Radiograph, truth: Sequence[Outline] = ()) -> Result:
+        """Fit or sample one image. `truth` is used only by the true potential."""
+        options = {"preset": self.preset, "seed": self.seed, **self._paper_options}
+        if self.needs_labels:
+            options["truth"] = truth
+        return getattr(model, "sample" if self.method == "mcmc" else "fit")(image, **options)

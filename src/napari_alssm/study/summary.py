@@ -1,0 +1,129 @@
+"""An output folder as a whole: its tables, its report, and its cases in the order in which to review them."""
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from napari_alssm.geometry.outline import Status
+from napari_alssm.io.dataset import Case
+from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
+from napari_alssm.result import COLUMNS
+from napari_alssm.study import changes
+from napari_alssm.study.listing import Listing, is_output_folder, read_listing
+from napari_alssm.study.records import Record, read_record
+from napari_alssm.study.report import Distributions, write_report
+from napari_alssm.study.tables import gather_joints, list_joint_columns, open_table
+
+__all__ = ["Entry", "Summary", "is_output_folder", "list_folder", "summarise", "summarise_folder"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Counts of images. `measured` are those of this run; `reviewed` are those that a person has seen."""
+
+    folder: Path
+    ok: int
+    review: int
+    failed: int
+    reviewed: int
+    measured: int = 0
+    failures: tuple[str, ...] = ()
+    """The messages of the first few failures. An image that a person rejected is not among these."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One image of an output folder. `review` is a person's verdict, or empty."""
+
+    file: Path
+    case: Case
+    status: Status
+    message: str
+    review: str
+
+
+def list_folder(folder: str | Path) -> list[Entry]:
+    """An output folder's images: the doubtful first, and those that a person has seen last."""
+    listing, ranked = read_listing(folder), []
+    for case in listing.cases:
+        record = read_record(listing, case)
+        entry = Entry(listing.folder / case.output, case, _judge(record), record.reasons, record.review)
+        ranked.append((record.rank, entry))
+    return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def summarise_folder(folder: str | Path, progress: ProgressCallback = ignore_progress) -> Summary:
+    """Write an output folder's tables and report again, as after a review. It needs no model."""
+    return summarise(read_listing(folder), progress)
+
+
+def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) -> Summary:
+    """Write `measurements.csv`, `joints.csv`, `changes.csv` if there are visits, and `report.html`."""
+    folder, cases = listing.folder, listing.cases
+    counts: Counter[str] = Counter()
+    distributions, ranks, failures = Distributions(), [], []
+    with tempfile.TemporaryFile() as file:
+        spool = _Spool(file, cases)
+        with (
+            open_table(folder / "measurements.csv", (*COLUMNS, "review"), cases) as write_measure,
+            open_table(folder / "joints.csv", list_joint_columns(listing.anatomy), cases) as write_joint,
+        ):
+            for number, case in enumerate(cases):
+                progress(Progress("Writing tables", number / len(cases)))
+                record = read_record(listing, case)
+                for row in record.rows:
+                    write_measure(row, case)
+                    distributions.add(row)
+                for row in gather_joints(record.rows):
+                    write_joint(row, case)
+                spool.append(record)
+                ranks.append(record.rank)
+                counts.update([_judge(record), *["reviewed"] * bool(record.review)])
+                if record.status == "failed" and not record.review and len(failures) < 5:
+                    failures.append(record.message)
+        _write_changes(listing, spool, distributions)
+        progress(Progress("Writing the report", 0.0))
+        ordered = spool.read(sorted(range(len(cases)), key=ranks.__getitem__))
+        write_report(listing, counts, distributions, ((case, each, _judge(each)) for case, each in ordered))
+    totals = (counts[name] for name in ("ok", "review", "failed", "reviewed"))
+    return Summary(folder, *totals, failures=tuple(failures))  # type: ignore[misc]
+
+
+def _judge(record: Record) -> Status:
+    """An image needs review if any of its rows does."""
+    doubtful = record.status == "ok" and any(row["status"] != "ok" for row in record.rows)
+    return "review" if doubtful else record.status
+
+
+class _Spool:
+    """Records kept on disk, to be read again in any order."""
+
+    def __init__(self, file: IO[bytes], cases: Sequence[Case]) -> None:
+        self._file, self._cases = file, cases
+        self._starts: list[int] = []
+
+    def append(self, record: Record) -> None:
+        self._starts.append(self._file.tell())
+        pickle.dump(record, self._file)
+
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[Case, Record]]:
+        for number in numbers:
+            self._file.seek(self._starts[number])
+            yield self._cases[number], pickle.load(self._file)
+
+
+def _write_changes(listing: Listing, spool: _Spool, distributions: Distributions) -> None:
+    path, groups = listing.folder / "changes.csv", changes.group_visits(listing.cases)
+    if not groups:
+        if path.is_file() and path.read_bytes().startswith(",".join(changes.COLUMNS).encode()):
+            path.unlink()  # an earlier run's
+        return
+    with open_table(path, changes.COLUMNS, listing.cases) as write:
+        for group in groups:
+            for row, case in changes.list_changes(list(spool.read(group))):
+                write(row, case)
+                distributions.add(row, change_at=case.columns["visit"])

@@ -1,0 +1,89 @@
+"""Small overlays, cropped to the joints because films carry burned-in names."""
+
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.spatial.distance import cdist
+
+from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.geometry.outline import Outline, pixel_aspect, resample
+from napari_alssm.io.radiograph import Radiograph
+
+TILE = 192
+"""The side of one joint's picture, in its own pixels."""
+COLOURS = ("#ffb000", "#35d0ff")
+LABEL_COLOUR = "#ff4fd8"
+_OVERSAMPLING = 2
+
+
+def draw_thumbnail(
+    image: Radiograph,
+    outlines: Sequence[Outline],
+    anatomy: Anatomy,
+    labels: Sequence[Outline] = (),
+    tile: int = TILE,
+) -> bytes:
+    """A WebP row of tiles, one for each joint; empty if nothing is outlined.
+
+    With `labels`, those are drawn too, and the tiles show whole bones.
+    """
+    aspect = pixel_aspect(image.spacing)
+    if labels:
+        regions = [np.vstack([outline.points for outline in labels]) * aspect]
+    else:
+        regions = _find_joints([each for each in outlines if len(each.points) > 1], anatomy, aspect)
+    if not regions:
+        return b""
+    lines = [(each, LABEL_COLOUR) for each in labels]
+    lines += [(each, COLOURS[number % 2]) for number, each in enumerate(outlines)]
+    strip = Image.new("RGB", (tile * len(regions), tile))
+    for number, region in enumerate(regions):
+        strip.paste(_draw_tile(image, region, lines, tile), (tile * number, 0))
+    encoded = io.BytesIO()
+    strip.save(encoded, "WEBP", quality=65, method=2)
+    return encoded.getvalue()
+
+
+def _find_joints(outlines: Sequence[Outline], anatomy: Anatomy, aspect: np.ndarray) -> list[np.ndarray]:
+    """The isotropic points of each joint's facing surfaces; of the bones, where there is no joint."""
+    instances: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for outline in outlines:
+        instances[outline.instance][outline.name] = resample(outline.points * aspect, outline.closed, 128)
+    regions = []
+    for curves in instances.values():
+        pairs = [joint.bones for joint in anatomy.joints if curves.keys() >= set(joint.bones)]
+        for upper, lower in ((curves[first], curves[second]) for first, second in pairs):
+            distances = cdist(upper, lower)
+            girth = min(np.sqrt(np.linalg.eigvalsh(np.cov(curve.T))[0].clip(0)) for curve in (upper, lower))
+            near = distances <= distances.min() + girth
+            regions.append(np.vstack([upper[near.any(axis=1)], lower[near.any(axis=0)]]))
+        if not pairs:
+            regions.append(np.vstack(list(curves.values())))
+    return regions
+
+
+def _draw_tile(
+    image: Radiograph, region: np.ndarray, lines: Sequence[tuple[Outline, str]], tile: int
+) -> Image.Image:
+    aspect, size = pixel_aspect(image.spacing), tile * _OVERSAMPLING
+    centre = (region.min(axis=0) + region.max(axis=0)) / 2 / aspect
+    half = max(0.6 * np.ptp(region, axis=0).max(), 8) / aspect
+    first, last = np.floor(centre - half).astype(int), np.ceil(centre + half).astype(int) + 1
+    inside = tuple(slice(max(low, 0), max(high, 0)) for low, high in zip(first, last, strict=True))
+    pixels = image.pixels[inside].astype(np.float32)
+    shown = np.ones(pixels.shape, bool) if image.valid is None else image.valid[inside]
+    crop = Image.new("L", tuple((last - first)[::-1].tolist()))
+    if shown.any():
+        black, white = np.quantile(pixels[shown], [0.01, 0.995])
+        grey = np.clip((pixels - black) / max(white - black, 1e-9), 0, 1) * shown * 255
+        crop.paste(Image.fromarray(grey.astype(np.uint8)), tuple(np.maximum(-first, 0)[::-1].tolist()))
+    picture = crop.resize((size, size), Image.Resampling.BILINEAR).convert("RGB")
+    pen = ImageDraw.Draw(picture)
+    for outline, colour in lines:
+        points = np.vstack([outline.points, outline.points[:1]]) if outline.closed else outline.points
+        placed = (points - first + 0.5) * size / (last - first) - 0.5
+        pen.line(placed[:, ::-1].round().ravel().tolist(), colour, width=3)
+    return picture.reduce(_OVERSAMPLING)

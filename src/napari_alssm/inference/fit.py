@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.ndimage import gaussian_filter1d
 
 from napari_alssm.evidence.edges import EdgeEvidence, along_normals, find_crossings, link_neighbours
 from napari_alssm.geometry.distance import inside_frame
@@ -12,13 +13,17 @@ from napari_alssm.inference.locate import Sighting
 from napari_alssm.inference.posterior import Posterior
 from napari_alssm.priors.skeleton import SkeletonPrior
 
+ERROR_LENGTH = 12.0
+"""How far along an outline the network's error persists, in view pixels."""
+SHARP_WIDTH, FAINT_SHIFT = 0.75, 0.5
+"""An unsure network draws too little bone: an edge lies further out by this share of its excess width."""
+
 
 @dataclass(frozen=True)
 class EdgeNoise:
-    """The network's error: its sd for each unit of an edge's width, and how far along the outline it persists."""
+    """The network's error, which grows with the square of an edge's width: its sd at a width of one pixel."""
 
     scale: float = 1.0
-    length: float = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +50,17 @@ def read_edges(
 ) -> EdgeEvidence:
     """The network's edges within `reach` of (bones, points, 2) outlines.
 
-    An edge counts for less where it is faint, where the view and its mirror image disagree, and where it
-    lies far from the outline.
+    An edge counts for less where it is faint, and where the view and its mirror image disagree.
     """
     normals, passes = layout.normals(points), sighting.logits[:, :-1]
     offset, width, found = find_crossings(passes.mean(axis=0), points, normals, reach)
+    one = find_crossings(passes[0], points + offset[..., None] * normals, normals, reach)
+    offset += FAINT_SHIFT * (np.minimum(width, 2.5) - SHARP_WIDTH) * found
     targets = points + offset[..., None] * normals
-    one = find_crossings(passes[0], targets, normals, reach)
-    discord = np.where(one.found, one.offset, reach)
     used = found & sighting.view.sees(targets) & inside_frame(targets, sighting.view.shape)
-    sd = np.sqrt((noise.scale * width) ** 2 + discord**2 + offset**2 / 4)
-    return EdgeEvidence(targets, normals, used / sd, link_neighbours(points, used, noise.length))
+    log_sd = np.log(np.hypot(noise.scale * width**2, np.where(one.found, one.offset, reach)))
+    log_sd = gaussian_filter1d(log_sd * used, 3) / (gaussian_filter1d(1.0 * used, 3) + 1e-9)
+    return EdgeEvidence(targets, normals, used * np.exp(-log_sd), link_neighbours(points, used, ERROR_LENGTH))
 
 
 def find_visible(sighting: Sighting, layout: Layout, points: np.ndarray, supported: np.ndarray) -> np.ndarray:
@@ -73,7 +78,7 @@ def fit_image_curve(sighting: Sighting, layout: Layout, prior: SkeletonPrior, no
     parameters[: prior.pose.size] = sighting.parameters[: prior.pose.size]
     for block, rough in zip(prior.blocks, sighting.prior.blocks, strict=True):
         parameters[block][: rough.stop - rough.start] = sighting.parameters[rough]
-    for reach in (12, 12, 8, 8, 8):
+    for reach in (16, 12, 8, 8):
         edges = read_edges(sighting, layout, prior.points(parameters), noise, reach)
         posterior = Posterior(prior, (edges,))
         parameters = posterior.improve(parameters)

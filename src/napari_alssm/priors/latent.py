@@ -14,8 +14,8 @@ from napari_alssm.priors.skeleton import POINTS
 RESIDUAL_MODES = 80
 RESIDUAL_LENGTH = 0.03
 """The residual's correlation length, as a share of the outline."""
-LEAST_RESIDUAL = 0.008
-"""In radii: a few training shapes are reconstructed far better than a new one will be."""
+LEAST_RESIDUAL = 0.03
+"""In radii. A tighter prior cuts off the osteophytes and erosions that training happened not to hold."""
 
 
 @cache

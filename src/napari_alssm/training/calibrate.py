@@ -99,7 +99,7 @@ def _measure_offsets(
 
 
 def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]) -> EdgeNoise:
-    """How far the network's edges lie from the labels, for each unit of their width."""
+    """How far the network's edges lie from the labels, against the square of their width."""
     ratios = []
     for example, sighting in sightings:
         points = sighting.points
@@ -110,7 +110,7 @@ def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]
                 errors, known = _measure_offsets(
                     example, sighting, name, points[bone] + offset[bone, :, None] * normals[bone]
                 )
-                ratios.extend((errors / width[bone])[known & found[bone]])
+                ratios.extend((errors / width[bone] ** 2)[known & found[bone]])
     return EdgeNoise(scale=float(np.median([1.0, *ratios]) / 0.6745))
 
 

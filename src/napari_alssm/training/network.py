@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,12 +13,25 @@ from napari_alssm.evidence.unet import UNet, pick_device
 from napari_alssm.training.muon import Muon
 from napari_alssm.training.patches import Lesson, PatchSource
 
-RATES = np.minimum(np.linspace(1.4, 0.03, 20), 1)
-"""The learning rate is a staircase. A stair lasts for its share of the time, so the number of steps taken on
-each is all that a repeat needs to know."""
+FIRST_RATES = np.minimum(np.linspace(1.4, 0.03, 20), 1)
+LAST_RATES = np.linspace(0.35, 0.03, 5)
 
 EDGE_SOFTNESS = 0.7
 """In view pixels. Soft targets keep the logits linear across an edge, which places it within a pixel."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A staircase of learning rates, with the most `steps` on each stair and the most `seconds` in all.
+
+    A stair lasts for its share of the time, so the steps taken on each are all that a repeat needs to know.
+    `report` is given the share done and the loss.
+    """
+
+    rates: np.ndarray
+    steps: Sequence[int]
+    seconds: float
+    report: Callable[[float, float], None]
 
 
 def masked_loss(logits: Tensor, distances: Tensor, labelled: Tensor) -> Tensor:
@@ -38,18 +52,8 @@ def _pick_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def train_network(
-    network: UNet,
-    lessons: Sequence[Lesson],
-    steps: Sequence[int],
-    seconds: float,
-    seed: int,
-    report: Callable[[float, float], None],
-) -> tuple[int, ...]:
-    """Train in place for at most `steps` on each stair and `seconds` in all; return the steps taken.
-
-    `report` is given the share done and the loss.
-    """
+def train_network(network: UNet, lessons: Sequence[Lesson], stage: Stage, seed: int) -> tuple[int, ...]:
+    """Train in place, and return the steps taken on each stair."""
     device = pick_device()
     precision, source = _pick_precision(device), PatchSource(lessons, seed)
     network.to(device).train()
@@ -67,9 +71,11 @@ def train_network(
         [weight for name, weight in named.items() if name not in filters], betas=(0.9, 0.99)
     )
 
-    start, taken = time.monotonic(), [0] * len(RATES)
-    for stair, (rate, most) in enumerate(zip(RATES, steps, strict=True)):
-        while taken[stair] < most and time.monotonic() - start < seconds * (stair + 1) / len(RATES):
+    start, taken = time.monotonic(), [0] * len(stage.rates)
+    for stair, (rate, most) in enumerate(zip(stage.rates, stage.steps, strict=True)):
+        while taken[stair] < most and time.monotonic() - start < stage.seconds * (stair + 1) / len(
+            stage.rates
+        ):
             taken[stair] += 1
             images, distances, labelled = (each.to(device) for each in source.draw())
             with torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16):
@@ -82,5 +88,8 @@ def train_network(
             others.step()
             encoder.step(share)
             decoder.step(share)
-            report(min(max(sum(taken) / sum(steps), (time.monotonic() - start) / seconds), 1), loss.item())
+            stage.report(
+                min(max(sum(taken) / sum(stage.steps), (time.monotonic() - start) / stage.seconds), 1),
+                loss.item(),
+            )
     return tuple(taken)

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.evidence.pretrained import DEFAULT_ENCODER, load_pretrained
 from napari_alssm.evidence.unet import UNet, export_weights
-from napari_alssm.inference.locate import Box, Sighting
+from napari_alssm.inference.locate import Sighting
 from napari_alssm.io.dataset import Case, read_dataset
 from napari_alssm.model.calibration import Calibration
 from napari_alssm.model.card import Card
@@ -27,13 +28,12 @@ from napari_alssm.priors.gplvm import Kernel
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.calibrate import calibrate
-from napari_alssm.training.examples import Example, hold_out, list_examples
+from napari_alssm.training.examples import Example
 from napari_alssm.training.gplvm import train_gplvm
-from napari_alssm.training.lessons import prepare_lesson
-from napari_alssm.training.network import RATES, train_network
-from napari_alssm.training.shapes import keep_registrable, learn_geometry
+from napari_alssm.training.material import Material, prepare_material
+from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, train_network
 
-STEPS_AN_EXAMPLE, ENOUGH_STEPS = 30, 1500
+STEPS_A_CASE, ENOUGH_STEPS = 40, 2500
 """The network stops after the larger of these, if time does not stop it first."""
 
 
@@ -51,7 +51,10 @@ def train(
     dimensions: int | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> Model:
-    """Learn shapes, poses and the U-net from outlines, and calibrate on a held-out fifth of them.
+    """Learn shapes, poses and the U-net from outlines.
+
+    A fifth of the cases is held out until the uncertainty has been calibrated on them. The network then
+    takes them in at a low learning rate, so that no label is wasted.
 
     Parameters
     ----------
@@ -78,75 +81,61 @@ def train(
     cases = read_dataset(dataset) if isinstance(dataset, str | Path) else list(dataset)
     earlier = load_model(start) if isinstance(start, str | Path) else start
     anatomy = _choose_anatomy(cases, anatomy, earlier)
-    examples = keep_registrable([each for case in cases for each in list_examples(case, anatomy)], anatomy)
-    held = hold_out(examples, anatomy, seed, source)
-    network = _start_network(anatomy, earlier, encoder, seed)
-
-    progress(Progress("Putting outlines in correspondence", 0.01))
-    geometry = learn_geometry(examples, anatomy, source)
-    bones = []
-    for name, bone in zip(anatomy.bone_names, geometry.bones, strict=True):
-        progress(Progress("Learning shapes", 0.02))
-        shapes = bone.shapes[~held[bone.cases]]
-        if len(shapes) < 2:
-            raise InputError(f"{source} has too few outlines of {name} that are all open or all closed.")
-        bones.append(
-            BoneModel(name, bone.closed, train_gplvm(shapes.reshape(len(shapes), -1), kernel, dimensions))
-        )
-
-    on_image = defaultdict(list)
-    for example in examples:
-        on_image[example.case.path].append(example)
-    prepared = []
-    for index in np.flatnonzero(~held):
-        progress(Progress("Preparing images", 0.03))
-        prepared.append(
-            prepare_lesson(geometry, index, on_image[examples[index].case.path], anatomy.bone_names)
-        )
-    lessons, profiles, drawn = zip(*prepared, strict=True)
-    seen = np.array(drawn)[..., None]
-    layout = replace(
-        geometry.layout, profiles=np.sum(profiles * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
+    first_plan, last_plan = _plan_steps(
+        max(STEPS_A_CASE * len(cases), ENOUGH_STEPS) if steps is None else steps
     )
+    material = prepare_material(cases, anatomy, seed, source, progress)
+    network, held = _start_network(anatomy, earlier, encoder, seed), material.held
+    progress(Progress("Learning shapes", 0.03))
+    bones = _learn_bones(material, ~held, kernel, dimensions)
+    all_bones = _learn_bones(material, np.ones_like(held), kernel, dimensions)
 
-    # Calibrating costs about as much for each held-out case as all the work so far did for five cases.
-    spent = time.monotonic() - began
-    seconds = (
-        max(57 * minutes - spent * (1 + 5 * held.mean()) - 2, 15 * minutes) if steps is None else math.inf
-    )
-    taken = train_network(
-        network,
-        lessons,
-        _plan_steps(max(STEPS_AN_EXAMPLE * len(lessons), ENOUGH_STEPS) if steps is None else steps),
-        seconds,
-        seed,
-        lambda share, loss: progress(Progress("Training the network", 0.04 + 0.9 * share, loss)),
-    )
+    def report(stage: str, start: float, end: float) -> Callable[[float, float], None]:
+        return lambda share, loss: progress(Progress(stage, start + share * (end - start), loss))
+
+    # Calibration takes about as long as the preparation did; the last stage takes up the difference.
+    deadline = began + 57 * minutes - 1 if steps is None else math.inf
+    seconds = max(0.75 * (deadline + began - 2 * time.monotonic()), 15 * minutes)
+    first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.74))
+    taken = train_network(network, material.choose_lessons(~held), first, seed)
 
     card = Card(
         __version__,
-        data=f"{len(examples)} labelled instances on {len(on_image)} images",
+        data=f"{len(held)} labelled instances on {len({each.case.path for each in material.examples})} images",
         margin="the one that the training labels trace",
-        training_cases=len(lessons),
+        training_cases=len(held),
         held_out_cases=int(held.sum()),
         encoder=earlier.identifier if earlier else Path(encoder).name if encoder else "random",
         seed=seed,
         steps=taken,
     )
-    model = Model(anatomy, card, tuple(bones), geometry.pose, layout, export_weights(network), Calibration())
-    sightings = []
-    for index in np.flatnonzero(held):
-        progress(Progress("Calibrating", 0.94 + 0.05 * held[:index].sum() / held.sum()))
-        example = examples[index]
-        if sighting := _sight(model, example, shared=len(on_image[example.case.path]) > 1):
-            sightings.append((example, sighting))
-    if not sightings:
-        raise InputError(
-            f"{source} gave a network that finds no held-out bone: train longer, or check the labels."
-        )
-    model = calibrate(model, sightings)[0]
+    pose, layout = material.geometry.pose, material.layout
+    model = Model(anatomy, card, bones, pose, layout, export_weights(network), Calibration())
+    model, _ = calibrate(model, _sight_held_out(model, material, source, progress))
+
+    if steps is None:
+        last_plan = np.minimum(last_plan, sum(taken) // len(first_plan)).tolist()
+    last = Stage(
+        LAST_RATES, last_plan, deadline - time.monotonic(), report("Adding the held-out cases", 0.8, 1)
+    )
+    taken += train_network(network, [*material.lessons, *material.choose_lessons(held) * 2], last, seed + 1)
     progress(Progress("Done", 1.0))
-    return model
+    return replace(
+        model, card=replace(model.card, steps=taken), bones=all_bones, weights=export_weights(network)
+    )
+
+
+def _learn_bones(
+    material: Material, chosen: np.ndarray, kernel: Kernel, dimensions: int | None
+) -> tuple[BoneModel, ...]:
+    """Each bone's GPLVM, from the chosen examples."""
+    bones = []
+    for name, bone in zip(material.anatomy.bone_names, material.geometry.bones, strict=True):
+        shapes = bone.shapes[chosen[bone.cases]]
+        bones.append(
+            BoneModel(name, bone.closed, train_gplvm(shapes.reshape(len(shapes), -1), kernel, dimensions))
+        )
+    return tuple(bones)
 
 
 def _choose_anatomy(
@@ -179,20 +168,29 @@ def _start_network(anatomy: Anatomy, earlier: Model | None, encoder: str | Path 
     return network
 
 
-def _plan_steps(steps: int | Sequence[int]) -> list[int]:
-    """The most steps on each stair of the learning rate."""
-    plan = (
-        np.diff(np.linspace(0, steps, len(RATES) + 1).round()) if isinstance(steps, int) else np.array(steps)
-    )
-    if len(plan) != len(RATES) or plan.sum() < 1:
+def _plan_steps(steps: int | Sequence[int]) -> tuple[list[int], list[int]]:
+    """The most steps on each stair of the first stage, and of the last."""
+    stairs = len(FIRST_RATES) + len(LAST_RATES)
+    plan = np.diff(np.linspace(0, steps, stairs + 1).round()) if isinstance(steps, int) else np.array(steps)
+    if len(plan) != stairs or plan.sum() < 1:
+        raise InputError(f"The steps must be a positive number, or the {stairs} numbers of a model's card.")
+    counts = plan.astype(int).tolist()
+    return counts[: len(FIRST_RATES)], counts[len(FIRST_RATES) :]
+
+
+def _sight_held_out(
+    model: Model, material: Material, source: str, progress: ProgressCallback
+) -> list[tuple[Example, Sighting]]:
+    """Locate each held-out example as any new image is located; in its own box if the image has others."""
+    on_image, sightings = Counter(example.case.path for example in material.examples), []
+    for example in compress(material.examples, material.held):
+        progress(Progress("Calibrating", 0.74))
+        points = np.vstack([outline.points for outline in example.outlines.values()])
+        box = (*points.min(axis=0), *points.max(axis=0)) if on_image[example.case.path] > 1 else None
+        if sighting := model.locator.locate(example.case.read(), box):
+            sightings.append((example, sighting))
+    if not sightings:
         raise InputError(
-            f"The steps must be a positive number, or the {len(RATES)} numbers of a model's card."
+            f"{source} gave a network that finds no held-out bone: train longer, or check the labels."
         )
-    return [int(count) for count in plan]
-
-
-def _sight(model: Model, example: Example, shared: bool) -> Sighting | None:
-    """Locate a held-out example as any new image is located; in its own box if the image has others."""
-    points = np.vstack([outline.points for outline in example.outlines.values()])
-    box: Box | None = (*points.min(axis=0), *points.max(axis=0)) if shared else None
-    return model.locator.locate(example.case.read(), box)
+    return sightings

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import napari_alssm as alssm
+from napari_alssm.phantom.dataset import write_phantoms
+
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -14,3 +17,22 @@ def real_data():
     if not os.environ.get("ALSSM_TEST_DATA"):
         pytest.skip("ALSSM_TEST_DATA does not name a folder of real radiographs")
     return Path(os.environ["ALSSM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(tmp_path_factory):
+    """Fifteen simulated knees with healthy gaps. Tests must not change the folder."""
+    return write_phantoms(tmp_path_factory.mktemp("tiny") / "knees", "knee", 15, seed=1)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tiny_dataset):
+    """A briefly trained knee model. Its encoder starts from random weights, so it needs no download."""
+    return alssm.train(tiny_dataset, steps=200, encoder=None)
+
+
+@pytest.fixture(scope="session")
+def tiny_model_file(tiny_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "tiny.alssm"
+    tiny_model.save(path)
+    return path

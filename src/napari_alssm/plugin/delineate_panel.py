@@ -1,0 +1,199 @@
+"""The Delineate step: outlining bones by hand."""
+
+from collections import Counter
+from dataclasses import replace
+
+from napari.components import ViewerModel
+from qtpy.QtGui import QHideEvent, QShowEvent
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
+
+from napari_alssm.anatomy.definition import Anatomy, Bone
+from napari_alssm.anatomy.reader import SHIPPED, load_anatomy
+from napari_alssm.errors import InputError
+from napari_alssm.plugin.controls import NO_STUDY, Button, Choice, Note, Panel, row, swatch
+from napari_alssm.plugin.drawing import DRAWING, SMOOTH, Drawing
+from napari_alssm.plugin.jobs import notifying
+from napari_alssm.plugin.result_layers import bone_colour
+from napari_alssm.study.image_record import UNFINISHED
+
+FROM_FILE = "from a file…"
+HOW = "Click along the edge, closer at corners; Enter ends the outline. Every click is saved."
+
+
+class DelineatePanel(Panel):
+    """Chooses the bone to draw, and keeps a `Drawing` on the study's present image."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.drawing: Drawing | None = None
+        self._anatomies = {name: load_anatomy(name) for name in SHIPPED}
+        self._bones: list[Bone] = []
+        self.anatomy = Choice("Which bones there are. Any other anatomy is a small TOML file.")
+        self.anatomy.textActivated.connect(self._choose_anatomy)
+        self.bone = Choice("The bone to draw next.")
+        self.bone.activated.connect(self._choose_bone)
+        self.closed = QCheckBox(
+            "closed", toolTip="Closed if the whole bone is seen; open if the frame cuts it."
+        )
+        self.closed.clicked.connect(self._begin_if_drawing)
+        self.instance = QLineEdit(placeholderText="only if there are several")
+        self.instance.setToolTip(
+            "Tells apart several knees or fingers on one image: left, right, left-index…"
+        )
+        self.instance.textEdited.connect(self._begin_if_drawing)
+        self.draw = Button("Draw", "Outline the chosen bone.", self._begin)
+        self.edit = Button("Edit", "Drag points. Delete removes the selected outline.", self._edit)
+        self.rename = Button("Rename", "Give the selected outline the chosen bone's name.", self._rename)
+        self.keep = Button("Keep the unfinished outline", "Use it for training as it is.", self._keep)
+        self.note = Note()
+        self.fill(
+            row("Anatomy", self.anatomy),
+            row("Bone", self.bone, self.closed),
+            row("Instance", self.instance),
+            row(self.draw, self.edit, self.rename),
+            self.note,
+            self.keep,
+        )
+
+    def refresh(self, changed: set[str]) -> None:
+        session = self.session
+        if "leaving" in changed and self.drawing is not None:
+            self.drawing.save()
+        if changed & {"image", "case"}:
+            self._turn()
+        elif changed & {"model", "anatomy"}:
+            self._offer_bones()
+        if changed & {"result", "case"}:
+            session.in_turns("drawing", [self._show_or_hide])
+        missing = self.draw.require((self.drawing, NO_STUDY))
+        for button in (self.edit, self.rename):
+            button.require((self.drawing, NO_STUDY), (session.drawn, "Draw an outline first."))
+        in_progress = self.drawing is not None and self.drawing.in_progress
+        self.keep.setVisible(not in_progress and any(each.message == UNFINISHED for each in session.drawn))
+        counts = Counter((each.instance, each.name) for each in session.drawn if each.message != UNFINISHED)
+        lines = [HOW, f"Drawn: {', '.join(' '.join(key).strip() for key in counts) or 'nothing yet'}."]
+        lines += [f"{key[1]} is drawn twice: delete or rename one." for key in counts if counts[key] > 1]
+        self.note.say(missing or "\n".join(lines))
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self.session.in_turns("drawing", [self._show_or_hide])
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        if self.drawing is not None:
+            self.drawing.save()
+        self.session.in_turns("drawing", [self._show_or_hide])
+
+    def _turn(self) -> None:
+        """Leave the last image's drawing, and take up this one's."""
+        if (last := self.drawing) is not None:
+            self.drawing = None
+            last.close()
+            last.overlay.empty(DRAWING, SMOOTH)
+            if self.session.case is None:  # a layer that looks saved, and is not, must not stay
+                self.session.in_turns("last drawing", [lambda: last.overlay.remove(DRAWING, SMOOTH)])
+        self._offer_bones()
+        if self.session.case is not None:
+            self.drawing = Drawing(self.session, [bone.name for bone in self._bones])
+            self.drawing.finished.connect(self._go_on)
+            self._choose_undrawn()
+
+    def _show_or_hide(self) -> None:
+        """Outside this step, a fit hides the drawing: they have the same colours."""
+        if (drawing := self.drawing) is None or drawing.in_progress:
+            return
+        wanted = self.isVisible() or self.session.result is None
+        if wanted and drawing.outlines:
+            drawing.show()
+        for role, layer in drawing.overlay.layers.items():
+            if role in (DRAWING, SMOOTH):
+                layer.visible = wanted
+
+    def _guess_anatomy(self) -> Anatomy:
+        """The user's choice; else one that has the drawn bones, the model's first; else the one on offer."""
+        session = self.session
+        known = [*([session.model.anatomy] if session.model else []), *self._anatomies.values()]
+        drawn = {outline.name for outline in session.drawn}
+        fitting = [each for each in known if drawn <= set(each.bone_names)] if drawn or session.model else []
+        return session.anatomy or next(
+            iter(fitting), self._anatomies.get(self.anatomy.currentText(), known[0])
+        )
+
+    def _offer_bones(self) -> None:
+        anatomy = self._guess_anatomy()
+        self._anatomies.setdefault(anatomy.name, anatomy)
+        self.anatomy.offer([*self._anatomies, FROM_FILE], list(self._anatomies).index(anatomy.name))
+        others = {each.name: Bone(name=each.name, closed=each.closed) for each in self.session.drawn}
+        bones = [*anatomy.bones, *(bone for name, bone in others.items() if name not in anatomy.bone_names)]
+        if bones == self._bones:
+            return
+        self._bones, names = bones, [bone.name for bone in bones]
+        self._closed = {bone.name: bone.closed for bone in bones}
+        self.bone.offer(names)
+        for number, name in enumerate(names):
+            self.bone.setItemIcon(number, swatch(bone_colour(name, names)))
+        self.closed.setChecked(self._closed[self.bone.currentText()])
+        if self.drawing is not None:
+            self.drawing.names = names
+
+    def _choose_anatomy(self, name: str) -> None:
+        anatomy = self._anatomies.get(name)
+        if anatomy is None and (
+            path := QFileDialog.getOpenFileName(self, "Open an anatomy", "", "*.toml")[0]
+        ):
+            with notifying():
+                anatomy = load_anatomy(path)
+                self._anatomies[anatomy.name] = anatomy
+        self.session.update(anatomy=anatomy or self.session.anatomy)
+        self._begin_if_drawing()
+
+    def _choose_bone(self) -> None:
+        self.closed.setChecked(self._closed[self.bone.currentText()])
+        self._begin_if_drawing()
+
+    def _choose_undrawn(self) -> bool:
+        """Choose the first bone that this instance lacks, if there is one."""
+        instance = self.instance.text().strip()
+        drawn = {each.name for each in self.session.drawn if each.instance == instance}
+        name = next((bone.name for bone in self._bones if bone.name not in drawn), None)
+        if name is not None:
+            self.bone.setCurrentText(name)
+            self.closed.setChecked(self._closed[name])
+        return name is not None
+
+    def _begin(self) -> None:
+        assert self.drawing is not None
+        self._closed[self.bone.currentText()] = self.closed.isChecked()
+        self.drawing.begin(self.bone.currentText(), self.instance.text().strip(), self.closed.isChecked())
+
+    def _begin_if_drawing(self) -> None:
+        layer = self.drawing and self.drawing.layer
+        if (
+            self.drawing
+            and layer is not None
+            and layer.mode.startswith("add")
+            and not self.drawing.in_progress
+        ):
+            self._begin()
+
+    def _go_on(self) -> None:
+        """After each outline comes the next bone, and after the last, editing."""
+        if self.drawing is not None and not self.drawing.in_progress:
+            self.drawing.save()
+            self._begin() if self._choose_undrawn() else self._edit()
+
+    def _edit(self) -> None:
+        assert self.drawing is not None
+        self.drawing.overlay.take_up(self.drawing.show(), "direct")
+
+    def _rename(self) -> None:
+        assert self.drawing is not None
+        if not self.drawing.show().selected_data:
+            raise InputError("Select the outline to rename: press Edit, then click it.")
+        self.drawing.rename_selected(self.bone.currentText(), self.instance.text().strip())
+
+    def _keep(self) -> None:
+        session = self.session
+        assert session.study is not None and session.case is not None
+        kept = [replace(each, status="ok", message="") for each in session.drawn if len(each.points) > 2]
+        session.study.save_drawn(session.case, kept)
+        session.update(drawn=kept, case=session.case)

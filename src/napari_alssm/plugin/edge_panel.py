@@ -1,0 +1,125 @@
+"""The Edge map step: what the network sees, as Image layers on the radiograph."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image
+from napari.types import FullLayerData
+from napari.utils.colormaps import Colormap
+from scipy import ndimage
+
+from napari_alssm.plugin.controls import Button, Choice, Note, Panel, row
+from napari_alssm.plugin.jobs import Job
+from napari_alssm.plugin.layers import COLOURS, radiograph_from_layer
+from napari_alssm.plugin.overlay import Overlay
+from napari_alssm.plugin.result_layers import bone_colour
+
+if TYPE_CHECKING:
+    from napari_alssm.model.edge_maps import EdgeMaps
+
+PROBABILITY = "probability"
+_POTENTIALS = {"unet": "U-net potential", "hessian": "Hessian potential", "true": "true potential"}
+
+
+def maps_to_layers(maps: EdgeMaps, shape: tuple[int, ...]) -> list[FullLayerData]:
+    """Edge maps on the pixels of a radiograph of `shape`. Only the bones' probabilities start visible."""
+    inverse = np.linalg.inv(maps.affine)
+
+    def to_layer(
+        name: str, values: np.ndarray, colormap: object, top: float, outside: float
+    ) -> FullLayerData:
+        data = ndimage.affine_transform(
+            values, inverse, output_shape=shape, output=np.float32, order=1, cval=outside
+        )
+        options = {
+            "name": name,
+            "colormap": colormap,
+            "contrast_limits": (0, top),
+            "opacity": 0.6,
+            "rgb": False,
+        }
+        return (
+            data,
+            options | {"visible": name.endswith(PROBABILITY), "blending": "translucent_no_depth"},
+            "image",
+        )
+
+    names = list(maps.probabilities)
+    layers = [
+        to_layer(f"{name} {PROBABILITY}", values, _fade_into(bone_colour(name, names)), 1, 0)
+        for name, values in maps.probabilities.items()
+    ]
+    layers.append(to_layer("edge map", maps.edges, _fade_into(COLOURS[4]), 1, 0))
+    top = float(np.median(maps.potentials["unet"]))
+    for kind, values in maps.potentials.items():
+        layers.append(to_layer(_POTENTIALS[kind], values, "viridis", top, values.max()))
+    return layers
+
+
+def _fade_into(colour: str) -> Colormap:
+    return Colormap([f"{colour}00", f"{colour}ff"], name=f"clear to {colour}")
+
+
+class EdgePanel(Panel):
+    """`Model.edge_maps`."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.run = Button(
+            "Compute maps", "Add the bone probabilities, the edge map and the potentials.", self._run
+        )
+        self.remove = Button("Remove", "Take the maps out of the viewer.", self._remove)
+        self.shown = Choice("Which map to look at.")
+        self.shown.setPlaceholderText("no maps yet")
+        self.shown.textActivated.connect(self._show_only)
+        self.note = Note()
+        self._overlay: Overlay | None = None
+        self.fill(row(self.run, self.remove), row("Show", self.shown), self.note)
+
+    def refresh(self, changed: set[str]) -> None:
+        if changed & {"image", "model"}:
+            self._remove()
+        self.remove.require((self._overlay, "There are no maps."))
+        about = "A potential is the distance to the nearest edge. The true one needs every bone drawn."
+        self.note.say(self.require_inputs(self.run) or about)
+
+    def _run(self) -> None:
+        session, model, truth, box = self.session, self.session.model, self.session.drawn, self.session.box
+        assert model is not None and session.image is not None
+        image = radiograph_from_layer(session.image, session.viewer.layers)
+
+        def work(_: Job) -> list[FullLayerData]:
+            return maps_to_layers(model.edge_maps(image, truth, box), image.pixels.shape)
+
+        session.runner.start("Mapping edges", work, self._add)
+
+    def _add(self, layers: list[FullLayerData]) -> None:
+        overlay = self._overlay = self.session.overlay
+        names = [options["name"] for _, options, _ in layers]
+        self.shown.offer(list(dict.fromkeys(_group(name) for name in names)))
+        steps = [partial(overlay.put, each) for each in reversed(layers)]
+        self.session.in_turns("maps", [*steps, partial(self._show_only, self.shown.currentText())])
+
+    def _maps(self) -> dict[str, Image]:
+        layers = {} if self._overlay is None else self._overlay.layers
+        return {role: layer for role, layer in layers.items() if isinstance(layer, Image)}
+
+    def _show_only(self, group: str) -> None:
+        for role, layer in self._maps().items():
+            layer.visible = _group(role) == group
+
+    def _remove(self) -> None:
+        if (overlay := self._overlay) is not None:
+            self._show_only("")
+            self.session.in_turns("maps", [partial(overlay.remove, role) for role in self._maps()])
+            self._overlay = None
+            self.shown.clear()
+            self.refresh(set())
+
+
+def _group(name: str) -> str:
+    return "bone probabilities" if name.endswith(PROBABILITY) else name

@@ -1,0 +1,53 @@
+"""What the Fit and Sample panels have in common."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QWidget
+
+from napari_alssm.plugin.controls import Button, Fold, Note, Panel, RunBar, row, settings_of
+from napari_alssm.plugin.inputs import ImageChooser, ModelChooser
+from napari_alssm.result import Result
+
+SEED_TIP = "The same seed gives the same outline samples."
+
+
+class MethodPanel(Panel):
+    """A preset beside a button, with the method's other settings folded away."""
+
+    run: Button
+
+    def __init__(
+        self, napari_viewer: ViewerModel, method: Callable[..., Any], preset_tip: str, tips: Mapping[str, str]
+    ) -> None:
+        super().__init__(napari_viewer)
+        self.preset, self.settings = settings_of(method, {"preset": preset_tip}), settings_of(method, tips)
+        self.note = Note()
+
+    def lay_out(self, alone: bool, buttons: Sequence[Button], below: Sequence[QWidget] = ()) -> None:
+        """Opened `alone`, the panel also chooses the image and the model, and shows its own progress."""
+        more = Fold("Settings", lambda: self.settings.native, "The seed, and the method's variants.")
+        controls = [row(self.preset.native, *buttons), more, self.note, *below]
+        if alone:
+            self.images, self.models = ImageChooser(self.session.viewer), ModelChooser(self.session.viewer)
+            controls = [self.images, self.models, *controls, RunBar(self.session.runner)]
+        self.fill(*controls)
+
+    def refresh(self, changed: set[str]) -> None:
+        self.note.say(self.require_inputs(self.run) or describe_result(self.session.result))
+
+
+def describe_result(result: Result | None) -> str:
+    """A line on each instance, or on why there is none."""
+    if result is None:
+        return ""
+    if not result.instances:
+        return f"Failed. {result.message}"
+    lines = []
+    for instance in result.instances:
+        found = f"{instance.name}{', stored bone-dark' if instance.inverted else ''}"
+        bones = ", ".join(bone.name for bone in instance.bones)
+        doubts = "" if instance.status == "ok" else f" Review: {instance.message}"
+        lines.append(f"Outlined {bones} ({found}).{doubts}")
+    return "\n".join(lines)

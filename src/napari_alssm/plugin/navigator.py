@@ -1,0 +1,159 @@
+"""Going through a study's images, and saving each result as it comes."""
+
+from pathlib import Path
+from typing import Any
+from weakref import ref
+
+from napari.components import ViewerModel
+from napari.layers import Image
+from napari.utils.notifications import show_info
+from qtpy.compat import isalive
+
+from napari_alssm.geometry.outline import Outline
+from napari_alssm.io.dataset import Case
+from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.plugin.controls import Button, Note, Panel, row
+from napari_alssm.plugin.inputs import ImageChooser
+from napari_alssm.plugin.jobs import Job, Runner, notifying
+from napari_alssm.plugin.layers import radiograph_to_layer
+from napari_alssm.plugin.runs import draw_result
+from napari_alssm.study.image_record import Record
+from napari_alssm.study.review import Study
+
+KEYS = {"N": 1, "PageDown": 1, "Shift-N": -1, "PageUp": -1}
+
+
+class Navigator(Panel):
+    """The image in hand: a study's, with previous and next, or else any Image layer."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.loader = Runner()
+        self.position = 0
+        self._layer: Image | None = self.session.image if self.session.case else None
+        self.previous = Button(
+            "◀", "The previous image (Shift+N or Page Up).", lambda: self.step(-1), repeats=True
+        )
+        self.next = Button("▶", "The next image (N or Page Down).", lambda: self.step(1), repeats=True)
+        self.title, self.images = Note(), ImageChooser(napari_viewer)
+        for button in (self.previous, self.next):
+            button.setFixedWidth(32)
+        self._strip = row(self.previous, self.next, self.title)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.fill(self.images, self._strip)
+        for key, step in KEYS.items():
+            self.session.viewer.bind_key(key, _Step(self, step), overwrite=True)
+
+    def open_study(self, folder: str | Path) -> None:
+        """Open a folder of radiographs at its first image."""
+
+        def work(job: Job) -> tuple[Study, list[str]]:
+            skipped: list[str] = []
+
+            def note(path: Path, reason: str) -> None:
+                if path.suffix != ".alssm" and not path.is_dir():
+                    skipped.append(f"{path.name}, because {reason}")
+
+            return Study(folder, on_skip=note, progress=job.report), skipped
+
+        self.loader.cancel()
+        self.loader.start("Opening the study", work, self._on_study)
+
+    def step(self, by: int) -> None:
+        study = self.session.study
+        if study is not None and 0 <= self.position + by < len(study.cases):
+            self.open_case(study.cases[self.position + by])
+
+    def open_case(self, case: Case) -> None:
+        """Show an image with the work that has been saved for it."""
+        study = self.session.study
+        assert study is not None
+
+        def work(_: Job) -> tuple[Case, Radiograph, list[Outline]]:
+            image = case.read()
+            return case, image, study.read_drawn(case, image)
+
+        self.position = study.cases.index(case)
+        self.session.tell("leaving")
+        self.loader.cancel()
+        self.loader.start("", work, self._on_case)
+
+    def refresh(self, changed: set[str]) -> None:
+        session, study, case = self.session, self.session.study, self.session.case
+        self.images.setVisible(study is None)
+        self._strip.setVisible(study is not None)
+        if study is None:
+            return
+        if "ran" in changed and case is not None and session.result is not None:
+            with notifying():
+                study.save_fit(case, session.result, session.automatic, session.box)
+                session.tell("saved")
+        if case is None:
+            self.title.say("Not an image of the study: nothing is saved." if session.image else "")
+        else:
+            if "case" in changed:
+                self.position = study.cases.index(case)
+            place = f"{study.cases.index(case) + 1}/{len(study.cases)}"
+            self.title.say(f"{place}  {case.name}: {study.standings[case.name].state}")
+        self.previous.require((self.position > 0, "This is the first image."))
+        self.next.require((self.position < len(study.cases) - 1, "This is the last image."))
+
+    def _on_study(self, opened: tuple[Study, list[str]]) -> None:
+        study, skipped = opened
+        self.session.leave()
+        self.session.update(study=study, case=None)
+        if skipped:
+            more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+            show_info(f"Skipped {skipped[0]}{more}.")
+        self.open_case(study.cases[0])
+
+    def _on_case(self, opened: tuple[Case, Radiograph, list[Outline]]) -> None:
+        case, image, drawn = opened
+        session = self.session
+        assert session.study is not None
+        session.leave()
+        record = session.study.read(case)
+        if case is session.case:  # it may have been drawn on while it was read
+            drawn = session.drawn
+        self._show(image, case.path)
+        session.turn_to(self._layer, case=case, drawn=drawn, **_restore(record))
+        draw_result(session, session.result)
+        session.viewer.fit_to_view()
+
+    def _show(self, image: Radiograph, path: Path) -> None:
+        """One layer shows every image in turn."""
+        pixels, options, _ = radiograph_to_layer(image, path)
+        layers, layer = self.session.viewer.layers, self._layer
+        if layer is None:
+            self._layer = self.session.viewer.add_image(pixels, **options)
+            return
+        layer.data = pixels
+        layer.reset_contrast_limits_range()
+        layer.metadata.update(options["metadata"])
+        for key in ("name", "contrast_limits", "scale", "units"):
+            setattr(layer, key, options[key])
+        if layer not in layers:
+            layers.insert(0, layer)
+        for other in layers:
+            if isinstance(other, Image):
+                other.visible = other is layer
+
+
+class _Step:
+    """A key binding that does not keep a closed dock alive."""
+
+    def __init__(self, navigator: Navigator, by: int) -> None:
+        self._navigator, self._by, self.__name__ = ref(navigator), by, "step"
+
+    def __call__(self, viewer: ViewerModel) -> None:
+        if (navigator := self._navigator()) is not None and isalive(navigator):
+            navigator.step(self._by)
+
+
+def _restore(record: Record) -> dict[str, Any]:
+    """The session's fields for an image's saved work."""
+    fields: dict[str, Any] = {"rejected": dict(record.rejected)}
+    if fit := record.latest or record.accepted:
+        fields |= {key: getattr(fit, key) for key in ("result", "automatic", "anchors", "box")}
+        fields["accepted"] = fit is record.accepted
+    return fields

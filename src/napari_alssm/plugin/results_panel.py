@@ -1,0 +1,134 @@
+"""The Results step: the table of measures, and getting it out."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from napari.components import ViewerModel
+from napari.layers import Image
+from napari.utils.notifications import show_info
+from qtpy.QtWidgets import QApplication, QFileDialog
+
+from napari_alssm.io.results import defuse_formula, write_table
+from napari_alssm.plugin import result_layers
+from napari_alssm.plugin.controls import NO_RESULT, NO_STUDY, Button, Note, Panel, RunBar, row
+from napari_alssm.plugin.jobs import Job, Runner
+from napari_alssm.plugin.tables import MeasureTable
+from napari_alssm.result import Measure, Result
+from napari_alssm.study.image_record import Assessment
+from napari_alssm.study.saved_result import reject_joints
+
+
+class ResultsPanel(Panel):
+    """`Result.measurements` for the image, and `Study.tabulate` for the export."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.exporter = Runner()
+        self._shown: Result | None = None
+        self.table = MeasureTable()
+        self.table.setFixedHeight(240)
+        self.table.selectionModel().selectionChanged.connect(self._point_out)
+        self.note = Note()
+        self.copy = Button("Copy", "Copy this image's rows, to paste into a spreadsheet.", self._copy)
+        self.export = Button("Export image…", "Save this image's rows as CSV.", self._export_image)
+        self.export_study = Button(
+            "Export study…", "Save the rows of every fitted image as CSV.", self._export_study
+        )
+        self.fill(
+            self.table, self.note, row(self.copy, self.export, self.export_study), RunBar(self.exporter)
+        )
+
+    def tabulate(self) -> pd.DataFrame:
+        """The rows of the result on screen."""
+        session = self.session
+        assert session.result is not None and session.automatic is not None
+        table = Assessment(session.result, session.automatic).tabulate(session.rejected)
+        return table.assign(accepted=session.accepted)
+
+    def refresh(self, changed: set[str]) -> None:
+        session = self.session
+        if changed & {"result", "rejected"}:
+            self._shown = session.result and reject_joints(session.result, session.rejected)
+            if "image" in changed:
+                self.table.clearSelection()
+            self.table.show_measures(self._shown.measures if self._shown else [])
+        for button in (self.copy, self.export):
+            button.require((session.result, NO_RESULT))
+        self.export_study.require((session.study, NO_STUDY))
+        self.table.setVisible(bool(self.table.measures))
+        self._describe()
+
+    def _describe(self) -> None:
+        session, chosen = self.session, self.table.chosen
+        if session.result is None or not session.result.instances:
+            self.note.say(NO_RESULT if session.result is None else session.result.message)
+        elif not self.table.measures:
+            self.note.say("These outlines have no measures: fit the image, with a model that has a joint.")
+        elif chosen is not None and chosen.message:
+            self.note.say(chosen.message)
+        else:
+            remark = session.study.standings[session.case.name] if session.study and session.case else None
+            later = remark is not None and remark.state == "accepted" and not session.accepted
+            self.note.say(
+                "This fit is not accepted." if later else "Click a row to see where it was measured."
+            )
+
+    def _point_out(self) -> None:
+        session, chosen = self.session, self.table.chosen
+        self._describe()
+        if self._shown is not None and session.image is not None and chosen is not None:
+            session.overlay.put(result_layers.widths_to_layer(self._shown, chosen))
+            zoom_to_joint(session.viewer, session.image, self._shown, chosen)
+
+    def _copy(self) -> None:
+        text = self.tabulate().map(defuse_formula).to_csv(sep="\t", index=False, lineterminator="\n")
+        QApplication.clipboard().setText(text)
+
+    def _ask_path(self, name: str) -> str:
+        folder = self.session.study.folder if self.session.study else Path()
+        return QFileDialog.getSaveFileName(self, "Export measurements", str(folder / name), "Tables (*.csv)")[
+            0
+        ]
+
+    def _export_image(self) -> None:
+        table = self.tabulate()
+        if path := self._ask_path(
+            f"{Path(table.image.iloc[0]).stem if len(table) else 'image'}-measurements.csv"
+        ):
+            write_table(table, path)
+            show_info(f"Saved {len(table)} rows to {path}.")
+
+    def _export_study(self) -> None:
+        study = self.session.study
+        assert study is not None
+
+        def work(job: Job) -> str:
+            table = study.tabulate(job.report)
+            write_table(table, path)
+            return f"Saved {len(table)} rows, for {table.image.nunique()} of {len(study.cases)} images, to {path}."
+
+        if path := self._ask_path("measurements.csv"):
+            self.exporter.start("Exporting", work, show_info)
+
+
+def zoom_to_joint(viewer: ViewerModel, image: Image, result: Result, measure: Measure) -> None:
+    """Fill the canvas with a measure's joint: where it was measured, and the bones on each side."""
+    joint = next(each for each in result.anatomy.joints if each.name == measure.joint)
+    bones = [
+        each.points
+        for each in result.outlines
+        if each.instance == measure.instance and each.name in joint.bones
+    ]
+    leading = (0,) * (image.ndim - 2)
+    first, second = (
+        np.array([image.data_to_world((*leading, *point))[-2:] for point in bone]) for bone in bones
+    )
+    apart = np.linalg.norm(first[:, None] - second, axis=-1).min(axis=1)
+    breadth = min(
+        4 * np.linalg.svd(bone - bone.mean(axis=0))[1][-1] / np.sqrt(len(bone)) for bone in (first, second)
+    )
+    facing = first[apart < apart.min() + breadth / 4]
+    low, high = facing.min(axis=0), facing.max(axis=0)
+    viewer.scene.camera.center = (0, *(low + high) / 2)
+    viewer.scene.camera.zoom = 0.8 * min(np.divide(viewer.canvas.size, np.maximum(high - low, breadth / 4)))

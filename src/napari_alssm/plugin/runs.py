@@ -1,0 +1,118 @@
+"""Running a method on the session's image, correcting its result, and putting that in the viewer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.plugin import result_layers
+from napari_alssm.plugin.jobs import Job
+from napari_alssm.plugin.layers import radiograph_from_layer
+from napari_alssm.plugin.session import Session
+from napari_alssm.plugin.show import list_layers
+from napari_alssm.result import Result
+from napari_alssm.study.saved_result import reject_joints, rescale
+
+if TYPE_CHECKING:
+    from napari_alssm.model.model import Model
+
+Method = Callable[["Model", Radiograph, Job], Result]
+
+
+def run_method(session: Session, title: str, method: Method) -> None:
+    """Start a fit or a sampler. The user's points are kept if they can correct this method's result."""
+    model, anchors = session.model, session.anchors
+    assert model is not None and session.image is not None
+    image = radiograph_from_layer(session.image, session.viewer.layers)
+
+    def work(job: Job) -> tuple[Result, Result]:
+        automatic = _measure(method(model, image, job))
+        corrected = model.correct(automatic, anchors) if automatic.instances and len(anchors) else automatic
+        return automatic, _measure(corrected) if corrected.method == automatic.method else automatic
+
+    def done(results: tuple[Result, Result]) -> None:
+        if results[0] is results[1] and len(anchors):
+            session.update(earlier_anchors=[*session.earlier_anchors, anchors], anchors=np.empty((0, 2)))
+        elif session.anchors is not anchors:
+            session.in_turns("correction", [partial(run_correction, session)])
+        publish(session, *results)
+
+    session.runner.start(title, work, done)
+
+
+def run_fit(session: Session, **settings: Any) -> None:
+    """Fit the session's image, within its box if it has one."""
+    settings |= {"box": session.box, "truth": session.drawn}
+    run_method(session, "Fitting", lambda model, image, _: model.fit(image, **settings))
+
+
+def run_correction(session: Session) -> None:
+    """Condition the result on the session's points. Points placed meanwhile are taken up straight after."""
+    model, automatic, anchors = session.model, session.automatic, session.anchors
+    if model is None or automatic is None:
+        return
+    live = automatic.model == model.identifier and all(each.state is not None for each in automatic.instances)
+    if not live or not automatic.instances:  # read from a file, or made by another model
+        run_fit(session)
+        return
+
+    def done(result: Result) -> None:
+        publish(session, automatic, result)
+        if session.anchors is not anchors:
+            run_correction(session)
+
+    def work(_: Job) -> Result:  # the image may have been calibrated since it was fitted
+        return _measure(
+            rescale(model.correct(automatic, anchors), automatic.spacing, automatic.spacing_source)
+        )
+
+    session.runner.start("", work, done)
+
+
+def fit_study(session: Session) -> None:
+    """Fit the study's remaining images in the background, then show the one in hand."""
+    study, model = session.study, session.model
+    if study is None or model is None:
+        return
+
+    def done(_: None) -> None:
+        if session.study is study and session.case is not None and session.result is None:
+            if fit := study.read(session.case).latest:
+                session.update(automatic=fit.automatic, result=fit.result)
+                draw_result(session, fit.result)
+
+    session.background.start("Fitting the study", lambda job: study.fit_remaining(model, job.report), done)
+
+
+def publish(session: Session, automatic: Result, result: Result) -> None:
+    """Make a result the session's, and draw it."""
+    draw_result(session, result)
+    session.update(automatic=automatic, result=result, accepted=False)
+    session.tell("ran")
+
+
+def draw_result(session: Session, result: Result | None) -> None:
+    """Refill the outline and the band at once. What takes longer follows in turns."""
+    overlay = session.overlay
+    if result is None or not result.instances:
+        overlay.empty(*result_layers.ROLES)
+        session.in_turns("result", [])
+        return
+    urgent = overlay.layers.keys() & {result_layers.MEAN, result_layers.BAND, result_layers.WIDTHS}
+    later = []
+    for layer_data in list_layers(reject_joints(result, session.rejected)):
+        if layer_data[1]["name"] in urgent:
+            overlay.put(layer_data)
+        else:
+            later.append(partial(overlay.put, layer_data))
+    session.in_turns("result", later)
+
+
+def _measure(result: Result) -> Result:
+    """Fill the result's cache of measures, off the GUI's thread."""
+    assert result.measures is not None
+    return result

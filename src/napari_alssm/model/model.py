@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -27,16 +28,20 @@ from napari_alssm.model.archive import pack, write_archive
 from napari_alssm.model.calibration import Calibration, Widening
 from napari_alssm.model.card import Card
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
+from napari_alssm.model.seise import SeiseModel
 from napari_alssm.model.side import settle_side
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import SkeletonPrior
+from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.result import Instance, Result
 from napari_alssm.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from napari_alssm.evidence.unet import UNet
+    from napari_alssm.model.sampling import EvidenceChoice, PriorChoice, SamplePreset
+    from napari_alssm.model.snapshot import DrawsCallback
 
 FitPreset = Literal["default", "alssm"]
 
@@ -79,6 +84,7 @@ class Model:
     layout: Layout
     weights: dict[str, np.ndarray]
     calibration: Calibration
+    seise: SeiseModel = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return f"<Model {self.identifier} of {', '.join(self.anatomy.bone_names)}>"
@@ -147,6 +153,38 @@ class Model:
         if finding is not None and preset == "alssm":
             draws = self.fit_as_paper(finding, objective, potential, truth)[0]
         return self.report(image, finding, f"fit/{preset}", draws)
+
+    @single_threaded_blas
+    def sample(
+        self,
+        image: Radiograph,
+        *,
+        preset: SamplePreset = "default",
+        seed: int = 0,
+        box: Box | None = None,
+        prior: PriorChoice | None = None,
+        evidence: EvidenceChoice | None = None,
+        draws: int | None = None,
+        on_draws: DrawsCallback | None = None,
+        stop: Event | None = None,
+        progress: ProgressCallback = ignore_progress,
+    ) -> Result:
+        """As `fit`, but by four Markov chains that run until every measure has converged.
+
+        Parameters
+        ----------
+        preset
+            `default`, or `seise` for the knee paper's method, which uses no network.
+        prior, evidence
+            In place of the preset's: `pdm` or `gplvm`; `network`, `bands` or `both`.
+        draws
+            The most draws of each chain. A run that ends unconverged has the status `review`.
+        on_draws, stop
+            A function that is given each `Snapshot`, and an event that ends the run with what it has.
+        """
+        from napari_alssm.model.sampling import sample_image  # numba is slow to import
+
+        return sample_image(self, image, preset, seed, box, prior, evidence, draws, on_draws, stop, progress)
 
     @single_threaded_blas
     def correct(self, result: Result, anchors: np.ndarray) -> Result:

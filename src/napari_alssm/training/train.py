@@ -30,6 +30,7 @@ from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.calibrate import calibrate
 from napari_alssm.training.examples import Example
 from napari_alssm.training.gplvm import train_gplvm
+from napari_alssm.training.knee_paper import calibrate_sampling, learn_seise
 from napari_alssm.training.material import Material, prepare_material
 from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, train_network
 
@@ -89,6 +90,7 @@ def train(
     progress(Progress("Learning shapes", 0.03))
     bones = _learn_bones(material, ~held, kernel, dimensions)
     all_bones = _learn_bones(material, np.ones_like(held), kernel, dimensions)
+    seise, all_seise = learn_seise(material, ~held), learn_seise(material, np.ones_like(held))
 
     def report(stage: str, start: float, end: float) -> Callable[[float, float], None]:
         return lambda share, loss: progress(Progress(stage, start + share * (end - start), loss))
@@ -110,8 +112,10 @@ def train(
         steps=taken,
     )
     pose, layout = material.geometry.pose, material.layout
-    model = Model(anatomy, card, bones, pose, layout, export_weights(network), Calibration())
-    model, _ = calibrate(model, _sight_held_out(model, material, source, progress))
+    model = Model(anatomy, card, bones, pose, layout, export_weights(network), Calibration(), seise)
+    model, found = calibrate(model, _sight_held_out(model, material, source, progress))
+    model = calibrate_sampling(model, found, (deadline + time.monotonic()) / 2, progress)
+    model = replace(model, seise=replace(all_seise, weight=model.seise.weight))
 
     if steps is None:
         last_plan = np.minimum(last_plan, sum(taken) // len(first_plan)).tolist()

@@ -1,0 +1,342 @@
+"""The samplers' log-density and its gradient, from parameters to pixels and back, in one compiled call.
+
+Points are complex (row + i·column), and so are gradients by points. Every loop is in this one file, because
+numba's cache does not notice a change to a callee in another.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from napari_alssm.evidence.bands import BandEvidence
+from napari_alssm.priors.expansion import Expansion
+
+compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+LEAST_CONTRAST = 0.05
+
+
+class Rails(NamedTuple):
+    """Lines on which the points stay, and Gaussian evidence of their offsets u along them.
+
+    `origins` and `directions` are (bones, points); with no bones, points move freely. The log-likelihood is
+    slope·u − uᵀPu / 2, and the last three arrays are P in compressed sparse rows.
+    """
+
+    origins: np.ndarray
+    directions: np.ndarray
+    slope: np.ndarray
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+
+
+@compiled
+def _dot(one: complex, other: complex) -> float:
+    return one.real * other.real + one.imag * other.imag
+
+
+@compiled
+def _place(parameters: np.ndarray, prior: Expansion, rails: Rails) -> tuple:
+    """The outlines; then what `_pull_back` needs: points about their bone's centre, features and poses."""
+    bones, size = len(prior.bases), len(prior.pose_mean)
+    pose = np.empty(size)
+    for k in range(size):
+        pose[k] = prior.pose_mean[k] + prior.pose_sd[k] * parameters[k]
+    whole, local = np.exp(complex(pose[2], pose[3])), np.zeros(2 * bones, np.complex128)
+    for row in range(2 * bones):
+        for k in range(size - 4):
+            local[row] += prior.embedding[row, k] * pose[4 + k]
+    arms = np.empty((bones, prior.means.shape[1] // 2), np.complex128)
+    points, features = np.empty_like(arms), np.empty(prior.bases.shape[:2])
+    shape = np.empty(prior.means.shape[1])
+    for bone in range(bones):
+        start, latent, linear, radial = prior.counts[bone]
+        for c in range(len(shape)):
+            shape[c] = prior.means[bone, c]
+        for f in range(radial + linear):
+            if f < radial:
+                square = 0.0
+                for q in range(latent):
+                    square += (
+                        prior.relevance[bone, q] * (parameters[start + q] - prior.centres[bone, f, q]) ** 2
+                    )
+                feature = np.exp(-square / 2)
+            else:
+                feature = parameters[start + latent + f - radial]
+            features[bone, f], basis = feature, prior.bases[bone, f]
+            for c in range(len(shape)):
+                shape[c] += feature * basis[c]
+        local[bone], local[bones + bone] = whole * np.exp(local[bone]), whole * local[bones + bone]
+        for i in range(arms.shape[1]):
+            arms[bone, i] = local[bone] * complex(shape[2 * i], shape[2 * i + 1])
+            points[bone, i] = arms[bone, i] + local[bones + bone] + complex(pose[0], pose[1])
+            if len(rails.origins):
+                origin, direction = rails.origins[bone, i], rails.directions[bone, i]
+                points[bone, i] = origin + direction * _dot(points[bone, i] - origin, direction)
+    return points, arms, features, local, whole
+
+
+@compiled
+def _pull_back(
+    pulls: np.ndarray, parameters: np.ndarray, prior: Expansion, placed: tuple, gradient: np.ndarray
+) -> None:
+    """Add to `gradient` what `pulls`, a gradient by the points, amounts to."""
+    _, arms, features, local, whole = placed
+    bones, by_shape = len(arms), np.empty(prior.means.shape[1])
+    for bone in range(bones):
+        by_shift, by_log_factor = 0j, 0j
+        for i in range(arms.shape[1]):
+            by_shift += pulls[bone, i]
+            by_log_factor += pulls[bone, i] * arms[bone, i].conjugate()
+            turned = pulls[bone, i] * local[bone].conjugate()
+            by_shape[2 * i], by_shape[2 * i + 1] = turned.real, turned.imag
+        by_whole = by_log_factor + by_shift * local[bones + bone].conjugate()
+        for k, slope in enumerate((by_shift.real, by_shift.imag, by_whole.real, by_whole.imag)):
+            gradient[k] += prior.pose_sd[k] * slope
+        for k in range(len(prior.pose_mean) - 4):
+            moved = _dot(by_shift, whole * prior.embedding[bones + bone, k])
+            gradient[4 + k] += prior.pose_sd[4 + k] * (_dot(by_log_factor, prior.embedding[bone, k]) + moved)
+        start, latent, linear, radial = prior.counts[bone]
+        for f in range(radial + linear):
+            slope, basis = 0.0, prior.bases[bone, f]
+            for c in range(len(by_shape)):
+                slope += by_shape[c] * basis[c]
+            if f >= radial:
+                gradient[start + latent + f - radial] += slope
+                continue
+            for q in range(latent):
+                towards = prior.centres[bone, f, q] - parameters[start + q]
+                gradient[start + q] += slope * features[bone, f] * prior.relevance[bone, q] * towards
+
+
+@compiled
+def _weigh_rails(points: np.ndarray, rails: Rails, pulls: np.ndarray) -> float:
+    """The Gaussian evidence. Adds its gradient to `pulls`, and keeps only their part along the rails."""
+    count, total = points.shape[1], 0.0
+    offsets = np.empty(points.size)
+    for row in range(points.size):
+        bone, i = row // count, row % count
+        offsets[row] = _dot(points[bone, i] - rails.origins[bone, i], rails.directions[bone, i])
+    for bone in range(len(points)):
+        for i in range(count):
+            row, product, direction = bone * count + i, 0.0, rails.directions[bone, i]
+            for entry in range(rails.starts[row], rails.starts[row + 1]):
+                product += rails.values[entry] * offsets[rails.columns[entry]]
+            total += offsets[row] * (rails.slope[row] - product / 2)
+            pulls[bone, i] = direction * (_dot(pulls[bone, i], direction) + rails.slope[row] - product)
+    return total
+
+
+@compiled
+def _gaussian(value: float, mean: float, variance: float) -> tuple[float, float, float]:
+    """The log-density, and its derivatives by the mean and by the variance."""
+    pull = (value - mean) / variance
+    return -((value - mean) * pull + np.log(2 * np.pi * variance)) / 2, pull, (pull * pull - 1 / variance) / 2
+
+
+@compiled
+def _ramp(value: float) -> tuple[float, float]:
+    """A smooth step from 0 to 1 over 0 to 1, and its slope."""
+    value = min(max(value, 0.0), 1.0)
+    return value * value * (3 - 2 * value), 6 * value * (1 - value)
+
+
+@compiled
+def _weigh_overlap(
+    value: float, own: tuple, other: tuple, soft: float, murk: float, inside: bool, depth: float
+) -> tuple[float, float, float]:
+    """Table 1 for a pixel in two bands: the log-density, and its derivatives by `value` and by `depth`.
+
+    `own` is the mean and variance of the bone that the pixel is `inside` or not. `other` is the second
+    bone's, then their slopes, at `depth` outside it in patch steps. The regions blend over one step.
+    """
+    mean, variance, mean_slope, variance_slope = other
+    outer, by_outer, _ = _gaussian(value, own[0], own[1])
+    if inside:
+        fading = murk / (1 - murk * soft)
+        first, second = 1 - fading * (own[0] - soft), 1 - fading * (mean - soft)
+        spread = own[1] * second**2 + variance * first**2 + fading**2 * own[1] * variance
+        inner, by_inner, by_spread = _gaussian(value, own[0] + (mean - soft) * first, spread)
+        spread_slope = (
+            variance_slope * (first**2 + fading**2 * own[1]) - 2 * own[1] * second * fading * mean_slope
+        )
+        inner_slope, outer_slope = by_inner * first * mean_slope + by_spread * spread_slope, 0.0
+    else:
+        inner, by_inner, by_spread = _gaussian(value, mean, variance)
+        inner_slope = by_inner * mean_slope + by_spread * variance_slope
+        odds = np.exp(-abs(inner - outer))
+        share = (1.0 if inner > outer else odds) / (1 + odds)
+        outer = max(inner, outer) + np.log((1 + odds) / 2)
+        by_outer, outer_slope = by_outer + share * (by_inner - by_outer), share * inner_slope
+    out, out_slope = _ramp(depth + 0.5)
+    by_depth = inner_slope + out * (outer_slope - inner_slope) + out_slope * (outer - inner)
+    return inner + out * (outer - inner), -by_inner - out * (by_outer - by_inner), by_depth
+
+
+@compiled
+def _read_pixel(pixels: np.ndarray, at: complex) -> tuple[float, complex]:
+    """The bilinear value and its gradient. The border's pixels carry on outwards."""
+    row = min(pixels.shape[0] - 1.000001, at.real) if at.real > 0 else 0.0
+    column = min(pixels.shape[1] - 1.000001, at.imag) if at.imag > 0 else 0.0
+    r, c = np.uint32(row), np.uint32(column)
+    top_slope, low_slope = pixels[r, c + 1] - pixels[r, c], pixels[r + 1, c + 1] - pixels[r + 1, c]
+    top, low = pixels[r, c] + (column - c) * top_slope, pixels[r + 1, c] + (column - c) * low_slope
+    across = top_slope + (row - r) * (low_slope - top_slope)
+    return top + (row - r) * (low - top), complex(
+        (low - top) * (row == at.real), across * (column == at.imag)
+    )
+
+
+@compiled
+def _walk_nearest(curve: np.ndarray, neighbours: np.ndarray, index: int, at: complex) -> int:
+    """From `index`, follow a curve for as long as it comes nearer to a point."""
+    least = _dot(curve[index] - at, curve[index] - at)
+    for side in range(2):
+        while True:
+            following = neighbours[index, side]
+            square = _dot(curve[following] - at, curve[following] - at)
+            if not square < least:
+                break
+            index, least = following, square
+    return index
+
+
+@compiled
+def _weigh_bands(
+    points: np.ndarray, brightness: float, contrast: float, bands: BandEvidence, pulls: np.ndarray
+) -> tuple[float, float, float]:
+    """The log of eq. 4, and its derivatives by brightness and contrast. Adds its gradient to `pulls`."""
+    bones, count = points.shape
+    normals, turns = np.empty_like(points), np.empty_like(points)
+    for bone in range(bones):
+        for i in range(count):
+            tangent = points[bone, bands.neighbours[bone, i, 1]] - points[bone, bands.neighbours[bone, i, 0]]
+            inverse = 1 / (_dot(tangent, tangent) + 1e-12)
+            normals[bone, i], turns[bone, i] = -1j * tangent * np.sqrt(inverse), 1j * tangent * inverse
+    # Gradients of the sum of log-densities [0] and of the number of pixels [1], by points and by normals.
+    by_point, by_normal = (
+        np.zeros((2, bones, count), np.complex128),
+        np.zeros((2, bones, count), np.complex128),
+    )
+    total, pixels, by_value_sum, by_value_moment = 0.0, 0.0, 0.0, 0.0
+    last, step = len(bands.offsets) - 1, bands.offsets[1] - bands.offsets[0]
+    for bone, i, stride, partner, j in bands.rays:
+        pull, twist = 0j, 0j
+        for k in range(stride // 2 * (i // stride % 2), last + 1, stride):
+            at = points[bone, i] + bands.offsets[k] * normals[bone, i]
+            value, slope = _read_pixel(bands.pixels, at)
+            value = (value - brightness) / contrast
+            own = bands.mean[bone, i, k], bands.variance[bone, i, k]
+            by_value = (own[0] - value) / own[1]
+            density, share, by_place = (own[0] - value) * by_value / -2 + bands.peak[bone, i, k], 1.0, 0j
+            if partner >= 0:
+                j = _walk_nearest(points[partner], bands.neighbours[partner], j, at)
+                apart, normal = at - points[partner, j], normals[partner, j]
+                depth = _dot(apart, normal) / step
+                if abs(depth) < last / 2:
+                    low = min(int(depth + last / 2), last - 1)
+                    part, mean, variance = (
+                        depth + last / 2 - low,
+                        bands.mean[partner, j],
+                        bands.variance[partner, j],
+                    )
+                    rise, growth = mean[low + 1] - mean[low], variance[low + 1] - variance[low]
+                    other = mean[low] + part * rise, variance[low] + part * growth, rise, growth
+                    soft = (bands.soft[bone, i] + bands.soft[partner, j]) / 2
+                    both = _weigh_overlap(value, own, other, soft, bands.murk, 2 * k < last, depth)
+                    # The other band meets this pixel too, so each counts it by half.
+                    cover, cover_slope = _ramp(last / 2 - abs(depth))
+                    cover_slope *= -np.sign(depth) / step
+                    by_depth = cover * both[2] / 2 / step + cover_slope * (both[0] / 2 - density)
+                    density += cover * (both[0] / 2 - density)
+                    by_value += cover * (both[1] / 2 - by_value)
+                    share, by_place = 1 - cover / 2, by_depth * normal
+                    by_point[0, partner, j] -= by_place
+                    by_normal[0, partner, j] += by_depth * apart
+                    if cover_slope:
+                        by_point[1, partner, j] += cover_slope / 2 * normal
+                        by_normal[1, partner, j] -= cover_slope / 2 * apart
+                        by_point[1, bone, i] -= cover_slope / 2 * normal
+                        by_normal[1, bone, i] -= cover_slope / 2 * bands.offsets[k] * normal
+            by_place += by_value / contrast * slope
+            pull, twist = pull + by_place, twist + bands.offsets[k] * by_place
+            total, pixels = total + density, pixels + share
+            by_value_sum, by_value_moment = by_value_sum + by_value, by_value_moment + by_value * value
+        by_point[0, bone, i] += pull
+        by_normal[0, bone, i] += twist
+    average, scale = total / pixels, bands.weight / pixels
+    for bone in range(bones):
+        for i in range(count):
+            pulls[bone, i] += scale * (by_point[0, bone, i] - average * by_point[1, bone, i])
+            by_angle = _dot(by_normal[0, bone, i] - average * by_normal[1, bone, i], 1j * normals[bone, i])
+            pulls[bone, bands.neighbours[bone, i, 1]] += scale * by_angle * turns[bone, i]
+            pulls[bone, bands.neighbours[bone, i, 0]] -= scale * by_angle * turns[bone, i]
+    by_contrast = -(scale * by_value_moment + bands.weight) / contrast
+    return bands.weight * (average - np.log(contrast)), -scale * by_value_sum / contrast, by_contrast
+
+
+@compiled
+def evaluate(
+    parameters: np.ndarray, prior: Expansion, rails: Rails, bands: BandEvidence
+) -> tuple[float, np.ndarray]:
+    """The log-density, up to a constant, and its gradient. With bands, the last parameters are β and γ."""
+    total, gradient = 0.0, np.zeros(len(parameters))
+    for k in range(len(parameters)):
+        if k < 2 and prior.uniform_position:
+            if abs(parameters[k]) > 1:
+                return -np.inf, gradient
+        else:
+            total, gradient[k] = total - parameters[k] ** 2 / 2, -parameters[k]
+    placed = _place(parameters, prior, rails)
+    pulls = np.zeros(placed[0].shape, np.complex128)
+    if len(bands.rays):
+        brightness = bands.levels[0] + bands.levels_sd[0] * parameters[-2]
+        contrast = bands.levels[1] + bands.levels_sd[1] * parameters[-1]
+        if contrast < LEAST_CONTRAST:
+            return -np.inf, gradient
+        value, by_brightness, by_contrast = _weigh_bands(placed[0], brightness, contrast, bands, pulls)
+        total += value
+        gradient[-2] += bands.levels_sd[0] * by_brightness
+        gradient[-1] += bands.levels_sd[1] * by_contrast
+    if len(rails.origins):
+        total += _weigh_rails(placed[0], rails, pulls)
+    _pull_back(pulls, parameters, prior, placed, gradient)
+    return total, gradient
+
+
+@compiled
+def evaluate_whitened(
+    position: np.ndarray,
+    origin: np.ndarray,
+    axes: np.ndarray,
+    prior: Expansion,
+    rails: Rails,
+    bands: BandEvidence,
+) -> tuple[float, np.ndarray]:
+    """`evaluate` at origin + position @ axes, with the gradient by `position`."""
+    parameters, by_position = origin.copy(), np.zeros(len(position))
+    for row in range(len(position)):
+        step, axis = position[row], axes[row]
+        for k in range(len(origin)):
+            parameters[k] += step * axis[k]
+    value, gradient = evaluate(parameters, prior, rails, bands)
+    for row in range(len(position)):
+        slope, axis = 0.0, axes[row]
+        for k in range(len(origin)):
+            slope += axis[k] * gradient[k]
+        by_position[row] = slope
+    return value, by_position
+
+
+@compiled
+def trace_outlines(parameters: np.ndarray, prior: Expansion, rails: Rails) -> np.ndarray:
+    """The (draws, bones, points) outlines that the density sees for (draws, size) parameters."""
+    outlines = np.empty((len(parameters), len(prior.bases), prior.means.shape[1] // 2), np.complex128)
+    for draw in range(len(parameters)):
+        points = _place(parameters[draw], prior, rails)[0]
+        for bone in range(len(points)):
+            for i in range(points.shape[1]):
+                outlines[draw, bone, i] = points[bone, i]
+    return outlines

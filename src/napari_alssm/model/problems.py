@@ -1,0 +1,164 @@
+"""The posterior that each preset samples in one image, and the way from its draws back to a finding."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from napari_alssm.evidence.bands import BandEvidence
+from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
+from napari_alssm.evidence.resemblance import measure_resemblance, read_profiles
+from napari_alssm.evidence.view import View
+from napari_alssm.geometry.distance import find_nearest
+from napari_alssm.inference.coarse import Placement, search_coarsely
+from napari_alssm.inference.draws import SAMPLES, Draws
+from napari_alssm.inference.fit import ERROR_LENGTH, Fit, find_visible
+from napari_alssm.inference.locate import Box, Sighting
+from napari_alssm.inference.posterior import Posterior
+from napari_alssm.inference.target import Target, find_mode, lay_rails
+from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.model.model import Finding, Model
+from napari_alssm.priors.skeleton import ShapePrior, SkeletonPrior
+
+PriorChoice = Literal["pdm", "gplvm"]
+EvidenceChoice = Literal["network", "bands", "both"]
+
+STATED_SIDE = 0.1
+"""The log-likelihood for each unit of W by which the other side must beat a stated one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A posterior in a view: where chains `start`, its mode, and the (bones, points) that are reported."""
+
+    target: Target
+    start: np.ndarray
+    mode: np.ndarray
+    sighting: Sighting
+    visible: np.ndarray
+
+    @property
+    def view(self) -> View:
+        return self.sighting.view
+
+
+def _choose_shapes(model: Model, prior: PriorChoice) -> tuple[ShapePrior, ...]:
+    return model.seise.shapes if prior == "pdm" else model.prior.shapes
+
+
+def _fit_edges(posterior: Posterior, pose: np.ndarray) -> np.ndarray:
+    parameters = np.pad(pose, (0, posterior.prior.size - len(pose)))
+    for _ in range(4):
+        parameters = posterior.improve(parameters)
+    return parameters
+
+
+def pose_near_fit(
+    model: Model, finding: Finding, prior: PriorChoice, evidence: EvidenceChoice, overlap: bool = True
+) -> Problem:
+    """The default preset's posterior: of outlines that lie along the fit's normals."""
+    fit, sighting, layout = finding.fit, finding.sighting, model.layout
+    points, start = fit.points, fit.parameters
+    skeleton = replace(fit.posterior.prior, shapes=_choose_shapes(model, prior))
+    if prior == "pdm":
+        start = _fit_edges(replace(fit.posterior, prior=skeleton), start[: skeleton.pose.size])
+    bands = BandEvidence()
+    if evidence != "network":
+        used = fit.visible & sighting.view.sees(points)
+        bands = model.seise.bands.lay_on(
+            sighting.pixels, points, used, layout.closed, model.seise.weight, overlap
+        )
+    edges = () if evidence == "bands" else fit.posterior.evidence
+    target = Target(skeleton, lay_rails(points, layout.normals(points), edges), bands)
+    mode = find_mode(target, start)
+    return Problem(target, mode, mode, sighting, fit.visible)
+
+
+def place_coarsely(model: Model, image: Radiograph, box: Box | None, seed: int) -> list[Placement]:
+    """The paper's first step."""
+    means = SkeletonPrior(model.pose, tuple(shape.truncate(0) for shape in model.seise.shapes))
+    return search_coarsely(image, box, model.layout, means, model.seise.coarse_bands, seed)
+
+
+def _pose_at(model: Model, placement: Placement, prior: PriorChoice, overlap: bool) -> Problem | None:
+    layout, view, seise = model.layout, placement.view, model.seise
+    skeleton = SkeletonPrior(placement.pose, _choose_shapes(model, prior))
+    start = np.pad(placement.parameters, (0, skeleton.size + 2 - placement.pose.size))
+    points = skeleton.points(start[:-2])
+    used = layout.reported & view.sees(points)
+    if used.sum(axis=1).min() < 20:
+        return None
+    bands = seise.bands.lay_on(placement.pixels, points, used, layout.closed, seise.weight, overlap)
+    target = Target(skeleton, bands=bands, uniform_position=True)
+    mode = find_mode(target, start)
+    points = target.outlines(mode)
+    profiles = read_profiles(placement.pixels, points, layout.normals(points))
+    agrees = (
+        view.image.side is not None and layout.knows_side and view.mirrored == (view.image.side == "left")
+    )
+    sighting = Sighting(
+        view,
+        placement.inverted,
+        placement.pixels,
+        logits=np.empty(0),
+        prior=skeleton,
+        parameters=mode[:-2],
+        support=model.calibration.support,
+        resemblance=measure_resemblance(profiles, layout.profiles, used & layout.usual),
+        log_density=target(mode)[0] + STATED_SIDE * seise.weight * agrees,
+    )
+    visible = find_visible(sighting, layout, points, used)
+    return Problem(target, start, mode, sighting, visible) if visible.sum(axis=1).min() >= 20 else None
+
+
+def pose_as_paper(
+    model: Model, placements: list[Placement], prior: PriorChoice = "pdm", overlap: bool = True
+) -> Problem | None:
+    """The posterior of the paper's second step, for the likelier side; None if a bone is out of sight."""
+    problems = filter(None, (_pose_at(model, placement, prior, overlap) for placement in placements))
+    return max(problems, key=lambda problem: problem.sighting.log_density, default=None)
+
+
+def summarise_draws(model: Model, problem: Problem, parameters: np.ndarray) -> Draws:
+    """The mean and spread of (draws, size) parameters' outlines, with `SAMPLES` of them evenly picked.
+
+    Off rails a point also slides, so its offset is the distance from the mean to the whole sampled curve.
+    """
+    target, layout = problem.target, model.layout
+    mean = np.sum([target.outlines(part).sum(axis=0) for part in _split(parameters)], axis=0) / len(
+        parameters
+    )
+    normals = layout.normals(mean)
+    picked = np.linspace(0, len(parameters) - 1, min(SAMPLES, len(parameters))).astype(int)
+    if len(target.rails.origins):
+        parts = [np.sum((target.outlines(part) - mean) * normals, axis=-1) for part in _split(parameters)]
+        offsets = np.concatenate(parts)
+        sd, offsets = offsets.std(axis=0), offsets[picked]
+    else:
+        outlines = target.outlines(parameters[picked])
+        offsets = np.sum((outlines - mean) * normals, axis=-1)
+        for draw, bone in np.ndindex(offsets.shape[:2]):
+            nearest = find_nearest(mean[bone], outlines[draw, bone], layout.closed[bone])
+            offsets[draw, bone, nearest.beside] = -nearest.distance[nearest.beside]
+        mean, offsets = mean + offsets.mean(axis=0)[..., None] * normals, offsets - offsets.mean(axis=0)
+        sd = offsets.std(axis=0)
+    return Draws(mean, target.outlines(problem.mode), offsets, np.maximum(sd, 1e-3), problem.visible)
+
+
+def _split(parameters: np.ndarray) -> list[np.ndarray]:
+    """Parts whose outlines take a few megabytes."""
+    return np.array_split(parameters, 1 + len(parameters) // 1000)
+
+
+def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> Finding:
+    """A finding whose edges are the sampled outlines, so that a person can correct them."""
+    sighting, mean = problem.sighting, draws.mean
+    edges = EdgeEvidence(
+        mean,
+        model.layout.normals(mean),
+        draws.visible / np.maximum(draws.sd, 0.5),
+        link_neighbours(mean, draws.visible, ERROR_LENGTH),
+    )
+    posterior = Posterior(model.prior, (edges,))
+    parameters = _fit_edges(posterior, np.zeros(model.pose.size))
+    return Finding(sighting, Fit(posterior, parameters, draws.visible), draws, seed)

@@ -1,0 +1,71 @@
+"""A skeleton prior as plain arrays, for compiled code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_alssm.priors.latent import ImageCurve, LatentShape, upsampling_matrix
+from napari_alssm.priors.skeleton import POINTS, ShapePrior, SkeletonPrior
+
+
+class Expansion(NamedTuple):
+    """Each shape is its mean plus a sum of bases, weighted by radial features and then by linear parameters.
+
+    Attributes
+    ----------
+    uniform_position
+        Whether the first two parameters are uniform on −1 to 1, and not standard normal.
+    counts : (bones, 4) array
+        A shape's first parameter; then how many latent parameters, linear ones and radial features it has.
+    means, bases : (bones, 2 · POINTS) and (bones, features, 2 · POINTS) arrays
+    centres, relevance : (bones, features, Q) and (bones, Q) arrays
+        Radial feature f of a latent point t is exp(−Σ relevance · (t − centres[f])² / 2).
+    """
+
+    pose_mean: np.ndarray
+    pose_sd: np.ndarray
+    embedding: np.ndarray
+    uniform_position: bool
+    counts: np.ndarray
+    means: np.ndarray
+    bases: np.ndarray
+    centres: np.ndarray
+    relevance: np.ndarray
+
+
+def _expand_shape(shape: ShapePrior) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, bases, centres and relevances. Every shape but the ARD GPLVM's is linear."""
+    origin = np.zeros(shape.size)
+    mean, bases = shape.points(origin).ravel(), shape.jacobian(origin).reshape(2 * POINTS, -1).T
+    generated = shape.generated if isinstance(shape, ImageCurve) else shape
+    if not isinstance(generated, LatentShape) or generated.gplvm.kernel == "linear":
+        return mean, bases, np.empty((0, 0)), np.empty(0)
+    gplvm = generated.gplvm
+    landmarks = gplvm.signal * gplvm._weights.reshape(len(gplvm.latent), -1, 2)
+    radial = (upsampling_matrix(generated.closed) @ landmarks).reshape(len(landmarks), -1)
+    mean = mean - np.exp(-(gplvm.latent**2) @ gplvm.relevance / 2) @ radial
+    return mean, np.vstack([radial, bases[generated.size :]]), gplvm.latent, gplvm.relevance
+
+
+def _stack(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
+    """One array from several, each padded with zeros to the largest."""
+    shape = np.max([array.shape for array in arrays], axis=0)
+    padded = [np.pad(array, [(0, more) for more in shape - array.shape]) for array in arrays]
+    return np.array(padded, dtype=float, order="C")
+
+
+def expand(prior: SkeletonPrior, uniform_position: bool = False) -> Expansion:
+    """The arrays that give the same outlines as `prior`."""
+    means, bases, centres, relevance = zip(*map(_expand_shape, prior.shapes), strict=True)
+    counts = [
+        (block.start, latent.shape[1], block.stop - block.start - latent.shape[1], len(latent))
+        for block, latent in zip(prior.blocks, centres, strict=True)
+    ]
+    return Expansion(
+        np.array(prior.pose.mean),
+        np.array(prior.pose.sd),
+        np.array(prior.pose._embedding, order="C"),
+        uniform_position,
+        np.array(counts),
+        *map(_stack, (means, bases, centres, relevance)),
+    )

@@ -1,0 +1,153 @@
+"""Learning the knee paper's model, and calibrating both presets of the sampler."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from napari_alssm.evidence.bands import BandGrid
+from napari_alssm.evidence.resemblance import is_bone_dark, read_profiles
+from napari_alssm.geometry.mdl import minimise_description
+from napari_alssm.geometry.register import RegisteredBone
+from napari_alssm.geometry.similarity import fit_similarity
+from napari_alssm.inference.chains import advance
+from napari_alssm.inference.draws import Draws
+from napari_alssm.inference.hmc import HamiltonianChain
+from napari_alssm.inference.target import whiten
+from napari_alssm.model.model import Finding, Model
+from napari_alssm.model.problems import (
+    Problem,
+    find_without_network,
+    place_coarsely,
+    pose_as_paper,
+    pose_near_fit,
+    summarise_draws,
+)
+from napari_alssm.model.sampling import PRESETS
+from napari_alssm.model.seise import SeiseModel
+from napari_alssm.priors.pdm import learn_point_distribution
+from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
+from napari_alssm.training.bands import learn_bands, read_texture
+from napari_alssm.training.calibrate import HeldOut, calibrate_method, collect_errors
+from napari_alssm.training.examples import Example
+from napari_alssm.training.lessons import corresponding_points
+from napari_alssm.training.material import Material
+
+T = TypeVar("T")
+
+FINE, COARSE = (
+    BandGrid(count=16, step=1.0, blur=0.8, stride=1),
+    BandGrid(count=8, step=5.0, blur=3.0, stride=4),
+)
+WEIGHTS = 100.0, 300.0, 1000.0, 3000.0
+"""The values of W that are tried on held-out cases."""
+MOST_TEXTURES, MOST_SEARCHES = 100, 12
+
+
+def _slide_landmarks(bone: RegisteredBone, taught: np.ndarray) -> RegisteredBone:
+    """The bone's `taught` cases in MDL correspondence, aligned again by Procrustes analysis."""
+    rows = np.flatnonzero(taught[bone.cases])
+    shapes = minimise_description(bone.shapes[rows], bone.closed)
+    changes = [
+        fit_similarity(shape, bone.mean, seen) for shape, seen in zip(shapes, bone.drawn[rows], strict=True)
+    ]
+    return RegisteredBone(
+        [bone.cases[row] for row in rows],
+        bone.closed,
+        np.array([change(shape) for change, shape in zip(changes, shapes, strict=True)]),
+        bone.drawn[rows],
+        [bone.poses[row].after(change.inverse()) for row, change in zip(rows, changes, strict=True)],
+    )
+
+
+def learn_seise(material: Material, taught: np.ndarray) -> SeiseModel:
+    """Shapes and bands from the examples that the mask `taught` marks. W is left for calibration."""
+    bones = [_slide_landmarks(bone, taught) for bone in material.geometry.bones]
+    geometry = replace(material.geometry, bones=bones)
+    layout, grids, textures = geometry.layout, (FINE, COARSE), []
+    chosen = np.flatnonzero(taught)
+    for index in chosen[:: math.ceil(len(chosen) / MOST_TEXTURES)]:
+        view = geometry.view_of(index, material.examples[index].case.read())
+        pixels, (points, drawn) = view.render()[0], corresponding_points(geometry, index, view)
+        sign = -1 if is_bone_dark(read_profiles(pixels, points, layout.normals(points)), drawn) else 1
+        textures.append([read_texture(grid, view, sign * pixels, points, drawn, layout) for grid in grids])
+    fine, coarse = (learn_bands(grid, [each[k] for each in textures], layout) for k, grid in enumerate(grids))
+    shapes = tuple(learn_point_distribution(bone.shapes, bone.closed) for bone in geometry.bones)
+    return SeiseModel(shapes, fine, coarse, WEIGHTS[1])
+
+
+def sample_briefly(model: Model, problem: Problem) -> Draws:
+    """One short gradient-based chain: enough for a mean and a spread, whichever sampler a user then runs."""
+    whitened, rng = whiten(problem.target, problem.mode), np.random.default_rng(0)
+    chain = HamiltonianChain(whitened, rng.standard_normal(problem.target.size), rng)
+    advance(chain, 30, adapt=True)
+    return summarise_draws(model, problem, whitened.parameters(advance(chain, 100, adapt=False)[0]))
+
+
+def _until(deadline: float, items: Sequence[T], progress: ProgressCallback) -> Iterator[T]:
+    """The items for which there is time, and at least one."""
+    for item in items:
+        progress(Progress("Calibrating the samplers", 0.76))
+        yield item
+        if time.monotonic() > deadline:
+            return
+
+
+def _calibrate_draws(model: Model, method: str, drawn: Sequence[tuple[Example, Finding, Draws]]) -> Model:
+    draws = {finding: each for _, finding, each in drawn}
+    return (
+        calibrate_method(model, [row[:2] for row in drawn], method, draws.__getitem__)[0] if drawn else model
+    )
+
+
+def _with_weight(model: Model, weight: float) -> Model:
+    return replace(model, seise=replace(model.seise, weight=weight))
+
+
+def _measure_mode_error(model: Model, example: Example, problem: Problem) -> float:
+    """The mean distance from a posterior's mode to the labels."""
+    mode = problem.target.outlines(problem.mode)
+    flat = np.ones(mode.shape[:2])
+    draws = Draws(mode, mode, np.zeros((0, *flat.shape)), flat, problem.visible)
+    result = model.report(problem.view.image, find_without_network(model, problem, draws, 0), "", draws)
+    distances = np.abs(collect_errors([(example, result)]).points[:, 0])
+    return float(distances.mean()) if len(distances) else np.inf
+
+
+def calibrate_seise(model: Model, held: HeldOut, deadline: float, progress: ProgressCallback) -> Model:
+    """Choose the W whose modes lie nearest the labels, then calibrate the paper's posterior at that W."""
+    trials, rows = [_with_weight(model, weight) for weight in WEIGHTS], []
+    for example, finding in _until(deadline, held[:MOST_SEARCHES], progress):
+        view = finding.sighting.view
+        corners = view.to_image(finding.fit.points[finding.fit.visible])
+        alone = len({outline.instance for outline in example.case.outlines}) == 1
+        placements = place_coarsely(
+            model, view.image, None if alone else (*corners.min(0), *corners.max(0)), 0
+        )
+        problems = list(filter(None, (pose_as_paper(trial, placements) for trial in trials)))
+        if len(problems) == len(trials) and model.calibration.recognises(problems[0].sighting):
+            rows.append((example, problems))
+    if not rows:
+        return model
+    errors = np.array(
+        [[_measure_mode_error(model, example, each) for each in problems] for example, problems in rows]
+    )
+    best, drawn = int(np.log(errors).mean(axis=0).argmin()), []
+    for example, problems in rows:
+        draws = sample_briefly(model, problems[best])
+        drawn.append((example, find_without_network(model, problems[best], draws, 0), draws))
+    return _calibrate_draws(trials[best], "mcmc/seise", drawn)
+
+
+def calibrate_sampling(
+    model: Model, held: HeldOut, deadline: float = math.inf, progress: ProgressCallback = ignore_progress
+) -> Model:
+    """Calibrate both presets on held-out cases; on fewer of them if `time.monotonic` passes `deadline`."""
+    drawn = [
+        (example, finding, sample_briefly(model, pose_near_fit(model, finding, *PRESETS["default"])))
+        for example, finding in _until(deadline, held, progress)
+    ]
+    return calibrate_seise(_calibrate_draws(model, "mcmc/default", drawn), held, deadline, progress)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +20,8 @@ from napari_alssm.errors import InputError
 from napari_alssm.progress import Progress, ProgressCallback
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from napari_alssm.study.summary import Summary
 
 SOME_FAILED, UNUSABLE = 1, 2
@@ -52,7 +56,9 @@ Objective = Annotated[int | None, Option(metavar="17|18|19", help="With the pres
 Potential = Annotated[
     str | None, Option(metavar="unet|hessian|true", help="With the preset alssm: its edge potential.")
 ]
-Workers = Annotated[int | None, Option(metavar="N", help="Processes on this machine; else as many as help.")]
+Workers = Annotated[
+    int | None, Option(min=1, metavar="N", help="Processes on this machine; else as many as help.")
+]
 
 
 def main() -> None:
@@ -75,6 +81,33 @@ def alssm(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Outline bones in radiographs and measure joint space with calibrated uncertainty."""
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT", help="A new or empty folder.")
+    ] = None,
+    viewer: Annotated[bool, Option(help="Show the result in napari.")] = True,
+) -> None:
+    """Train on simulated knees, and measure one whose exact widths are known."""
+    from napari_alssm.study.demo import run_demo
+
+    with _show_progress() as progress:
+        done = run_demo(**_given(folder=output), progress=progress)
+    typer.echo("A simulated knee that the model has not seen:")
+    _print_table(done.table)
+    typer.echo(f"Wrote the model, the outlines, measurements.csv and report.html to {done.summary.folder}.")
+    if viewer and (reason := _explain_no_window()):
+        typer.echo(f"napari was not opened: {reason}", err=True)
+    elif viewer:
+        import napari
+
+        from napari_alssm.plugin.show import show
+
+        show(done.result, napari.Viewer(title="alssm demo"), done.image)
+        napari.run()
+    raise typer.Exit(SOME_FAILED if done.summary.failed else 0)
 
 
 @app.command()
@@ -149,6 +182,64 @@ def measure(
             on_skip=_report_skip,
         )
     _finish(summary, f"Wrote {output / 'measurements.csv'} and {output / 'report.html'}.")
+
+
+@app.command()
+def evaluate(
+    dataset: Dataset,
+    output: Folder,
+    folds: Annotated[int | None, Option(metavar="K", help="The number of folds.")] = None,
+    anatomy: AnatomyName = None,
+    start: Start = None,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="The time limit of each fold's training.")
+    ] = None,
+    steps: Steps = None,
+    encoder: Encoder = None,
+    method: Method = None,
+    preset: Preset = None,
+    seed: Seed = None,
+    objective: Objective = None,
+    potential: Potential = None,
+    workers: Workers = None,
+    keep_models: Annotated[
+        bool, Option("--keep-models", help="Save each fold's model in OUT/models.")
+    ] = False,
+) -> None:
+    """Cross-validate training on a dataset, by subject."""
+    options = _gather_training(anatomy, start, minutes, steps, encoder) | _given(folds=folds, workers=workers)
+    from napari_alssm.study.evaluate import evaluate as cross_validate
+    from napari_alssm.study.settings import MeasureSettings
+
+    chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
+    settings = MeasureSettings(**chosen)
+    with _show_progress() as progress:
+        evaluation = cross_validate(
+            dataset,
+            output,
+            settings,
+            keep_models=keep_models,
+            progress=progress,
+            on_skip=_report_skip,
+            **options,
+        )
+    _print_table(evaluation.comparison.summarise_outlines())
+    _print_table(evaluation.comparison.summarise_measures())
+    _finish(evaluation.summary, f"Wrote {output / 'evaluation.html'}, and its tables beside it.")
+
+
+def _explain_no_window() -> str:
+    """Qt would abort the process without a display, so that is looked for first."""
+    if not any(map(find_spec, ("PyQt6", "PySide6", "PyQt5"))):
+        return "it needs Qt: pip install 'napari-alssm[app]'."
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        return "there is no display."
+    return ""
+
+
+def _print_table(table: pd.DataFrame) -> None:
+    if len(table):
+        typer.echo(table.to_string(index=False, float_format="{:.3f}".format) + "\n")
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from napari_alssm.io.dataset import Case
 from napari_alssm.result import INTERVAL_SDS
-from napari_alssm.study.records import Record, Row
+from napari_alssm.study.image_rows import ImageRows, Row
 
 COLUMNS = (
     "image", "baseline_image", "baseline_visit", "instance", "joint", "measure", "baseline_value", "value",
-    "change", "sd", "lower", "upper", "exceeds_noise", "unit", "spacing_source", "status", "message", "method",
-    "model",
+    "change", "sd", "lower", "upper", "exceeds_noise", "unit", "spacing_source", "status", "message",
+    "method", "model",
 )  # fmt: skip
 COMPARABLE = ("unit", "spacing_source", "model", "method")
 """Values that differ in any of these are never pooled or subtracted."""
@@ -47,7 +47,7 @@ def find_baseline(visits: Collection[str]) -> str | None:
     return None
 
 
-def list_changes(series: Sequence[tuple[Case, Record]]) -> Iterator[tuple[Row, Case]]:
+def list_changes(series: Sequence[tuple[Case, ImageRows]]) -> Iterator[tuple[Row, Case]]:
     """A row for each measure of each later visit of one subject; a `failed` one where none can be given."""
     found: dict[tuple[str, ...], list[tuple[Case, Row]]] = defaultdict(list)
     for case, record in series:
@@ -80,7 +80,7 @@ def _visit(case: Case) -> str:
     return case.columns.get("visit", "").lower()
 
 
-def _identify(row: Row, record: Record) -> tuple[str, str, str, str]:
+def _identify(row: Row, record: ImageRows) -> tuple[str, str, str, str]:
     """Side, instance, joint and measure: what makes two rows the same measure of the same joint."""
     named = row["instance"].partition("-")[0]
     side = named if named in ("left", "right") else (record.sides or {}).get(row["instance"], "")

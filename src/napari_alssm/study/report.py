@@ -15,8 +15,8 @@ from napari_alssm import __version__
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case
 from napari_alssm.study.changes import COMPARABLE
+from napari_alssm.study.image_rows import ImageRows, Row
 from napari_alssm.study.listing import Listing
-from napari_alssm.study.records import Record, Row
 
 THUMBNAIL_BYTES = 45_000_000
 """The page holds this much of thumbnails, the doubtful first: about 10,000 joints."""
@@ -56,7 +56,7 @@ class Distributions:
             self._values[key][row["status"] != "ok"].append(value)
 
     def count(self) -> dict[tuple[str, ...], list[Histogram]]:
-        """The histograms of each (visit, spacing source, model, method); the visit is empty but for changes."""
+        """The histograms of each (visit, spacing source, model, method); only changes have a visit."""
         groups = defaultdict(list)
         for (visit, joint, measure, unit, *origin), parts in self._values.items():
             if visit and len(self._visits) > MOST_VISITS:
@@ -94,9 +94,9 @@ def write_report(
     listing: Listing,
     counts: Counter[str],
     distributions: Distributions,
-    images: Iterable[tuple[Case, Record, str]],
+    images: Iterable[tuple[Case, ImageRows]],
 ) -> None:
-    """Write `report.html` from images in the order to show them, each with its record and status."""
+    """Write `report.html` from images in the order to show them."""
     write_page(
         listing.folder / "report.html",
         "cohort.html",
@@ -109,10 +109,10 @@ def write_report(
 
 
 def _describe_images(
-    listing: Listing, images: Iterable[tuple[Case, Record, str]]
+    listing: Listing, images: Iterable[tuple[Case, ImageRows]]
 ) -> Iterator[tuple[Mapping[str, Any], bytes]]:
     room = THUMBNAIL_BYTES
-    for case, record, status in images:
+    for case, record in images:
         thumbnail = record.read_thumbnail(listing.folder / case.output) if room > 0 else b""
         room -= len(thumbnail)
         values = [
@@ -121,6 +121,11 @@ def _describe_images(
             for row in record.rows
             if row["measure"]
         ]
-        about = {"name": case.name, "status": status, "review": record.review, "message": record.reasons}
+        about = {
+            "name": case.name,
+            "status": record.verdict,
+            "review": record.review,
+            "message": record.reasons,
+        }
         origin = [record.rows[0][name] for name in COMPARABLE[1:]] if record.rows else []
         yield about | {"values": values, "origin": origin}, thumbnail

@@ -1,8 +1,8 @@
 """One image's outline file in an output folder, which is also the record that the image is done.
 
 Beside the outlines it holds `measurements` (its rows of the table), `image_paths` (relative to the file, and
-absolute), `inputs` (fingerprints of what it was made from, and of its own points) and, once a person has seen
-it, `review`.
+absolute), `inputs` (fingerprints of what it was made from, and of its own points). The workbench adds a
+person's work to it, as `record.py` describes.
 """
 
 import os
@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +22,12 @@ from napari_alssm.io.outline_json import (
     OutlineFile,
     load_json,
     parse_outline_file,
-    read_outline_file,
     write_outline_file,
 )
-from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.io.results import to_outline_file
 from napari_alssm.result import Result
 from napari_alssm.study.fingerprints import digest_points
-from napari_alssm.study.thumbnails import draw_thumbnail
 
-Review = Literal["accepted", "corrected", "rejected"]
 WORKING_FOLDER = ".alssm"
 
 
@@ -60,7 +56,7 @@ class Stored:
         """Whether it may be a person's work: it is reviewed, edited, unreadable or not from a run."""
         if not self.content:
             return bool(self.problem)
-        return bool(self.content.get("review") or self.content.get("calibration")) or not self.is_as_measured
+        return "workbench" in self.content or bool(self.content.get("calibration")) or not self.is_as_measured
 
 
 def read_stored(path: Path) -> Stored:
@@ -101,7 +97,7 @@ def thumbnail_path(path: Path) -> Path:
 
 
 def point_to_image(path: Path, image: Path) -> Sequence[str]:
-    """The `image_paths` of the outline file at `path`. One of them survives moving it, alone or with the image."""
+    """The `image_paths` of the outline file at `path`. One survives a move, with the image or without."""
     with suppress(ValueError):  # Windows has no relative path between drives
         return [Path(os.path.relpath(image, path.parent)).as_posix(), image.as_posix()]
     return [image.as_posix()]
@@ -111,30 +107,3 @@ def follow_paths(path: Path, image_paths: Sequence[str]) -> Path | None:
     """The first of the `image_paths` of the file at `path` that leads to a file."""
     candidates = (Path(os.path.normpath(path.absolute().parent / each)) for each in image_paths)
     return next((candidate for candidate in candidates if candidate.is_file()), None)
-
-
-def find_image(path: str | Path) -> Path | None:
-    """The radiograph that an outline file in an output folder was made from, if it is still there."""
-    return follow_paths(Path(path), read_stored(Path(path)).content.get("image_paths", ()))
-
-
-def write_reviewed(
-    result: Result,
-    path: str | Path,
-    review: Review,
-    *,
-    image: Radiograph,
-    extra: Mapping[str, Any] | None = None,
-) -> None:
-    """Save a result that a person corrected or accepted. No later run overwrites it."""
-    path, file = Path(path), describe_result(result)
-    earlier = read_stored(path).content
-    kept = {key: earlier[key] for key in ("image_paths", "inputs") if key in earlier}
-    file = replace(file, extra={**file.extra, **kept, **(extra or {}), "review": review})
-    write_stored(path, file, draw_thumbnail(image, result.outlines, result.anatomy))
-
-
-def mark_reviewed(path: str | Path, review: Review) -> None:
-    """Record a person's verdict on an outline file as it is. No later run overwrites it."""
-    file = read_outline_file(path)
-    write_outline_file(path, replace(file, extra={**file.extra, "review": review}))

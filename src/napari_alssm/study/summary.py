@@ -13,12 +13,10 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.result import COLUMNS
 from napari_alssm.study import changes
-from napari_alssm.study.listing import Listing, is_output_folder, read_listing
-from napari_alssm.study.records import Record, read_record
+from napari_alssm.study.image_rows import ImageRows, read_image_rows
+from napari_alssm.study.listing import Listing, read_listing
 from napari_alssm.study.report import Distributions, write_report
 from napari_alssm.study.tables import gather_joints, list_joint_columns, open_table
-
-__all__ = ["Entry", "Summary", "is_output_folder", "list_folder", "summarise", "summarise_folder"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Summary:
     reviewed: int
     measured: int = 0
     failures: tuple[str, ...] = ()
-    """The messages of the first few failures. An image that a person rejected is not among these."""
+    """The messages of the first few failures."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,8 @@ def list_folder(folder: str | Path) -> list[Entry]:
     """An output folder's images: the doubtful first, and those that a person has seen last."""
     listing, ranked = read_listing(folder), []
     for case in listing.cases:
-        record = read_record(listing, case)
-        entry = Entry(listing.folder / case.output, case, _judge(record), record.reasons, record.review)
+        record = read_image_rows(listing, case)
+        entry = Entry(listing.folder / case.output, case, record.verdict, record.reasons, record.review)
         ranked.append((record.rank, entry))
     return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
 
@@ -74,7 +72,7 @@ def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) ->
         ):
             for number, case in enumerate(cases):
                 progress(Progress("Writing tables", number / len(cases)))
-                record = read_record(listing, case)
+                record = read_image_rows(listing, case)
                 for row in record.rows:
                     write_measure(row, case)
                     distributions.add(row)
@@ -82,21 +80,15 @@ def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) ->
                     write_joint(row, case)
                 spool.append(record)
                 ranks.append(record.rank)
-                counts.update([_judge(record), *["reviewed"] * bool(record.review)])
-                if record.status == "failed" and not record.review and len(failures) < 5:
+                counts.update([record.verdict, *["reviewed"] * bool(record.review)])
+                if record.status == "failed" and len(failures) < 5:
                     failures.append(record.message)
         _write_changes(listing, spool, distributions)
         progress(Progress("Writing the report", 0.0))
         ordered = spool.read(sorted(range(len(cases)), key=ranks.__getitem__))
-        write_report(listing, counts, distributions, ((case, each, _judge(each)) for case, each in ordered))
+        write_report(listing, counts, distributions, ordered)
     totals = (counts[name] for name in ("ok", "review", "failed", "reviewed"))
     return Summary(folder, *totals, failures=tuple(failures))  # type: ignore[misc]
-
-
-def _judge(record: Record) -> Status:
-    """An image needs review if any of its rows does."""
-    doubtful = record.status == "ok" and any(row["status"] != "ok" for row in record.rows)
-    return "review" if doubtful else record.status
 
 
 class _Spool:
@@ -106,11 +98,11 @@ class _Spool:
         self._file, self._cases = file, cases
         self._starts: list[int] = []
 
-    def append(self, record: Record) -> None:
+    def append(self, record: ImageRows) -> None:
         self._starts.append(self._file.tell())
         pickle.dump(record, self._file)
 
-    def read(self, numbers: Sequence[int]) -> Iterator[tuple[Case, Record]]:
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[Case, ImageRows]]:
         for number in numbers:
             self._file.seek(self._starts[number])
             yield self._cases[number], pickle.load(self._file)

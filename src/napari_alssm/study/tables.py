@@ -11,7 +11,7 @@ from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import defuse_formula
-from napari_alssm.study.records import NUMBERS, Row
+from napari_alssm.study.image_rows import NUMBERS, Row
 
 _SHARED = ("spacing_source", "side_source", "status", "message", "method", "model", "version", "review")
 _SUFFIXES = dict(zip(NUMBERS, ("", "_sd", "_lower", "_upper"), strict=True))
@@ -23,7 +23,7 @@ def open_table(
 ) -> Iterator[Callable[[Mapping[str, Any], Case], None]]:
     """Give a function that writes a row, followed by its case's cells from `cases.csv`.
 
-    A column of `cases.csv` whose name is taken gains the prefix `case_`. The file appears whole or not at all.
+    A column of `cases.csv` whose name is taken gains the prefix `case_`. The file is written atomically.
     """
     carried = list(dict.fromkeys(name for case in cases for name in case.columns))
     header = list(columns)

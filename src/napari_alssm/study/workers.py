@@ -42,7 +42,7 @@ def measure_here(job: Job, cases: Sequence[Case]) -> Outcomes:
 
 
 def measure_in_processes(job: Job, cases: Sequence[Case], count: int) -> Outcomes:
-    """Each case with its outcome, as they finish. An image whose worker dies is tried once more, then fails."""
+    """Each case with its outcome, as they finish. An image whose worker dies is tried once more."""
     waiting, tried = deque(cases), set()
     processes: dict[Connection, BaseProcess] = {}
     working: dict[Connection, Case] = {}

@@ -14,8 +14,8 @@ from napari_alssm.io.labels import is_training_label
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.result import COLUMNS, Result
 from napari_alssm.study.fingerprints import describe_case
+from napari_alssm.study.image_record import KEY, read_record
 from napari_alssm.study.listing import Listing
-from napari_alssm.study.record import KEY, read_record
 from napari_alssm.study.saved_result import gather_instances, reject_joints, rescale
 from napari_alssm.study.stored import Stored, read_stored, thumbnail_path
 from napari_alssm.study.thumbnails import draw_thumbnail

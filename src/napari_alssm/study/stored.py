@@ -2,7 +2,7 @@
 
 Beside the outlines it holds `measurements` (its rows of the table), `image_paths` (relative to the file, and
 absolute), `inputs` (fingerprints of what it was made from, and of its own points). The workbench adds a
-person's work to it, as `record.py` describes.
+person's work to it, as `image_record.py` describes.
 """
 
 import os

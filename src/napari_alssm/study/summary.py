@@ -63,7 +63,8 @@ def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) ->
     """Write `measurements.csv`, `joints.csv`, `changes.csv` if there are visits, and `report.html`."""
     folder, cases = listing.folder, listing.cases
     counts: Counter[str] = Counter()
-    distributions, ranks, failures = Distributions(), [], []
+    failures: list[str] = []
+    distributions, ranks = Distributions(), []
     with tempfile.TemporaryFile() as file:
         spool = _Spool(file, cases)
         with (
@@ -87,8 +88,9 @@ def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) ->
         progress(Progress("Writing the report", 0.0))
         ordered = spool.read(sorted(range(len(cases)), key=ranks.__getitem__))
         write_report(listing, counts, distributions, ordered)
-    totals = (counts[name] for name in ("ok", "review", "failed", "reviewed"))
-    return Summary(folder, *totals, failures=tuple(failures))  # type: ignore[misc]
+    return Summary(
+        folder, counts["ok"], counts["review"], counts["failed"], counts["reviewed"], failures=tuple(failures)
+    )
 
 
 class _Spool:

@@ -65,7 +65,7 @@ def measure_in_processes(job: Job, cases: Sequence[Case], count: int) -> Outcome
                         raise InputError(
                             'Workers do not start: in a script, measure under `if __name__ == "__main__":`.'
                         ) from None
-                    if case in tried:
+                    if case is not None and case in tried:
                         yield case, job.fail(case, CRASHED.format(case.name))
                     elif case is not None:
                         tried.add(case)

@@ -269,6 +269,29 @@ def test_napari_csv(tmp_path):
     assert np.array_equal(outline.points, ROW_COLUMN)
 
 
+def test_napari_csv_in_millimetres_is_not_taken_for_pixels(tmp_path):
+    rows = [f"0,polygon,{n},{row * 0.1},{column * 0.1}" for n, (row, column) in enumerate(ROW_COLUMN)]
+    (tmp_path / "a.csv").write_text("\n".join(["index,shape-type,vertex-index,axis-0,axis-1", *rows]))
+    with pytest.raises(InputError, match="millimetres"):
+        read_outlines(tmp_path / "a.csv", shape=SHAPE, spacing=(0.1, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"shape_type": "mask"}, "type 'mask'"), ({"label": None}, "without a name")]
+)
+def test_a_labelme_shape_that_cannot_be_used_is_not_dropped_in_silence(tmp_path, change, cause):
+    (tmp_path / "a.json").write_text(json.dumps({"shapes": [{"label": "tibia", "points": XY} | change]}))
+    with pytest.raises(InputError, match=cause):
+        read_outlines(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_pts_keeps_what_its_points_alone_would_not_tell(tmp_path, ellipse, closed):
+    points = ellipse()[:100] if closed else ROW_COLUMN
+    write_outlines(tmp_path / "a.pts", [Outline("bone", points, closed)])
+    assert read_outlines(tmp_path / "a.pts")[0].closed == closed
+
+
 def test_the_vertex_limit(tmp_path):
     points = np.arange(200_002).reshape(-1, 2).tolist()
     entry = {"name": "a", "closed": True, "points": points}

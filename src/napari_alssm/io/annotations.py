@@ -13,7 +13,8 @@ from napari_alssm.io.atomic import write_text
 from napari_alssm.io.guards import check_vertex_count, reading
 from napari_alssm.io.vertices import check_points, check_same_size, drop_repeats, looks_closed
 
-_LABELME_CLOSED = {"polygon": True, "linestrip": False, "points": None}
+_LABELME_OUTLINES = ("polygon", "linestrip", "points")
+_LABELME_OTHERS = ("rectangle", "oriented_rectangle", "circle", "line", "point")
 
 
 def is_coco(content: Any) -> bool:
@@ -34,7 +35,7 @@ class CocoFile:
         self._images: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._annotations = defaultdict(list)
         with reading(path, "COCO annotations"):
-            self._names = {str(kind["id"]): str(kind["name"]).strip() for kind in content["categories"]}
+            self._names = {str(kind["id"]): _check_name(kind["name"], path) for kind in content["categories"]}
             for image in content["images"]:
                 self._images[PureWindowsPath(image["file_name"]).name.lower()].append(image)
             for annotation in content["annotations"]:
@@ -87,14 +88,22 @@ def parse_labelme(content: dict[str, Any], path: Path, shape: tuple[int, ...] | 
         if content.get("imageHeight") and content.get("imageWidth"):
             check_same_size(path, (int(content["imageHeight"]), int(content["imageWidth"])), shape)
         for item in content["shapes"]:
-            kind = item.get("shape_type") or "polygon"
-            if kind in _LABELME_CLOSED:
-                name = str(item["label"]).strip()
+            kind = (item.get("shape_type") or "polygon").strip().lower()
+            if kind not in _LABELME_OUTLINES + _LABELME_OTHERS:
+                raise InputError(f"{path} has a shape of the type {kind!r}: draw polygons or line strips.")
+            if kind in _LABELME_OUTLINES:
+                name = _check_name(item["label"], path)
                 points = check_points(item["points"], path, name)[:, ::-1]
-                closed = looks_closed(points) if kind == "points" else bool(_LABELME_CLOSED[kind])
-                instance = "" if item.get("group_id") is None else str(item["group_id"])
+                closed = looks_closed(points) if kind == "points" else kind == "polygon"
+                instance = "" if item.get("group_id") is None else str(item["group_id"]).removesuffix(".0")
                 outlines.append(Outline(name, drop_repeats(points, closed), closed, instance))
     return outlines
+
+
+def _check_name(name: Any, path: Path) -> str:
+    if name is None or not str(name).strip():
+        raise InputError(f"{path} has a label without a name.")
+    return str(name).strip()
 
 
 def write_coco(path: Path, outlines: list[Outline], image: str, shape: tuple[int, ...]) -> None:

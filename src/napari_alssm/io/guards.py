@@ -30,6 +30,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} does not exist.") from None
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission is denied.") from None
+    except KeyError as error:
+        cause = f"it lacks {error}" if path.suffix.lower() == ".json" else "it is truncated or damaged"
+        raise InputError(f"{path} cannot be read as {kind}: {cause}.") from None
     except MemoryError:
         raise InputError(f"{path} does not fit in this computer's memory.") from None
     except Exception:

@@ -11,7 +11,7 @@ from skimage.measure import find_contours
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.frame import open_at_frame
-from napari_alssm.geometry.outline import Outline
+from napari_alssm.geometry.outline import Outline, signed_area
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.guards import check_vertex_count, reading
 from napari_alssm.io.pictures import is_nifti, read_nifti, read_picture, to_grey
@@ -37,7 +37,7 @@ def read_mask(
     if present and (labels or len(present) > 1):
         names = {value: (labels or {}).get(value, f"{name}_{value}") for value in present}
         return [outline for value in present for outline in _trace(values == value, names[value], path)]
-    return _trace(_to_heights(values, path), name, path)
+    return _trace(_put_bone_up(values != 0 if present else _to_heights(values, path)), name, path)
 
 
 def read_mask_values(path: Path) -> np.ndarray:
@@ -108,14 +108,21 @@ def _find_labels(values: np.ndarray) -> list[int]:
 
 
 def _to_heights(values: np.ndarray, path: Path) -> np.ndarray:
-    """0 on the background and 1 on the bone, whichever of them is drawn white."""
+    """The levels of a soft-edged or lossy mask, from 0 to 1."""
     heights = values.astype(np.float32)
     heights -= heights.min()
     heights /= heights.max()
     if np.mean((heights > 0.2) & (heights < 0.8)) > 0.25:
         raise InputError(f"{path} is not a mask: it has continuous grey levels.")
+    return heights
+
+
+def _put_bone_up(heights: np.ndarray) -> np.ndarray:
+    """Invert a mask that is drawn dark on white."""
     border = np.r_[heights[0], heights[-1], heights[:, 0], heights[:, -1]]
-    return 1 - heights if np.mean(border > 0.5) > 0.7 else heights
+    if np.mean(border > 0.5) <= 0.7:
+        return heights
+    return ~heights if heights.dtype == bool else 1 - heights
 
 
 def _trace(heights: np.ndarray, name: str, path: Path) -> list[Outline]:
@@ -129,12 +136,12 @@ def _trace(heights: np.ndarray, name: str, path: Path) -> list[Outline]:
     for number, part in enumerate(sorted(large, key=lambda part: boxes[part - 1][1].start), start=1):
         corner = [max(side.start - 1, 0) for side in boxes[part - 1]]
         box = tuple(slice(start, side.stop + 1) for start, side in zip(corner, boxes[part - 1], strict=True))
-        inside = ndimage.binary_fill_holes(parts[box] == part)
-        own = np.where(inside == (heights[box] > 0.5), heights[box], inside).astype(float)
-        contour = max(find_contours(np.pad(own, 1), 0.5), key=len)[:-1] + corner - 1
+        own = np.where((parts[box] == part) | (parts[box] == 0), heights[box], False)
+        contours = find_contours(np.pad(own, 1), 0.5)
+        contour = max(contours, key=lambda each: abs(signed_area(each)))[:-1] + corner - 1  # not a hole's
         check_vertex_count(path, len(contour))
         points, closed = open_at_frame(contour, heights.shape)
-        if np.isin(own, (0, 1)).all():
+        if own.dtype == bool or np.isin(own, (0, 1)).all():
             points = _smooth_staircase(points, closed)
         outlines.append(Outline(name, points, closed, str(number) if len(large) > 1 else ""))
     return outlines

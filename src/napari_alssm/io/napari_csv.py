@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_alssm.errors import InputError
-from napari_alssm.geometry.outline import Outline
+from napari_alssm.geometry.frame import frame_depth
+from napari_alssm.geometry.outline import Outline, Spacing
 from napari_alssm.io.guards import check_vertex_count
 from napari_alssm.io.tables import read_rows
 from napari_alssm.io.vertices import check_points, drop_repeats
@@ -23,8 +24,10 @@ def shape_to_outline(vertices: np.ndarray, shape_type: str) -> tuple[np.ndarray,
     return vertices, _CLOSED[shape_type]
 
 
-def read_napari_csv(path: Path, name: str) -> list[Outline]:
-    """Every shape, in the data units of the layer that was saved."""
+def read_napari_csv(
+    path: Path, name: str, shape: tuple[int, ...] | None = None, spacing: Spacing | None = None
+) -> list[Outline]:
+    """Every shape, taken to be in pixels. Shapes that fit their image as millimetres too are refused."""
     shapes: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
     for line, row in read_rows(path, "index", "shape_type", "axis_0", "axis_1"):
         if row["shape_type"].lower() not in _CLOSED:
@@ -38,4 +41,13 @@ def read_napari_csv(path: Path, name: str) -> list[Outline]:
         rows.sort(key=lambda row: row[0].zfill(12))
         points, closed = shape_to_outline(check_points([row[1:] for row in rows], path, name), shape_type)
         outlines.append(Outline(name, drop_repeats(points, closed), closed))
+    if not outlines:
+        raise InputError(f"{path} holds no shape.")
+    # As pixels, such shapes would huddle in the top left corner. Near 1 mm a pixel nothing can be told.
+    can_tell = shape is not None and spacing is not None and max(spacing) < 0.6
+    if can_tell and all(frame_depth(each.points / spacing, shape or ()).min() > -1 for each in outlines):
+        raise InputError(
+            f"{path} seems to be in millimetres, which napari's CSV does not record: "
+            "open it over its image and save it as .outlines.json."
+        )
     return outlines

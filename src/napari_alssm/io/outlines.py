@@ -48,7 +48,7 @@ def read_outlines(
     shape
         The image's (rows, columns). If given, a label made for another size is refused.
     spacing
-        The image's (row, column) millimetres a pixel, for .pts files in millimetres.
+        The image's (row, column) millimetres a pixel, for files that are, or may be, in millimetres.
     pts
         The dialect and point order of a .pts file. Default: the `pts.toml` beside it, else menpo's.
 
@@ -68,7 +68,7 @@ def read_outlines(
     if suffix in (".roi", ".zip"):
         return read_rois(path, name)
     if suffix == ".csv":
-        return read_napari_csv(path, name)
+        return read_napari_csv(path, name, shape, spacing)
     if path.name.lower().endswith(MASK_SUFFIXES):
         return read_mask(path, name, shape, _read_label_names(path.with_name(LABEL_NAMES_FILE)))
     raise InputError(f"{path} is not an outline file: use .json, .pts, .roi, .zip, .csv or a mask image.")

@@ -17,6 +17,7 @@ from napari_alssm.io.vertices import check_points, drop_repeats, looks_closed
 
 SETTINGS_FILE = "pts.toml"
 _LAYOUT = re.compile(r"n_points\s*:\s*(\d{1,12})[^{]{0,1000}\{", re.IGNORECASE)
+_CLOSED = re.compile(r"closed: ([01])")
 
 
 class PtsSettings(BaseModel):
@@ -48,7 +49,8 @@ def read_pts(
 ) -> Outline:
     """The one outline in a .pts file."""
     settings = settings or _read_settings(path.with_name(SETTINGS_FILE))
-    points = _parse(path, name)[:, ::-1]
+    text = read_text(path)
+    points = _parse(text, path, name)[:, ::-1]
     if settings.order is not None:
         if max(settings.order, default=0) >= len(points):
             raise InputError(f"{path} has points 0 to {len(points) - 1}, but the order asks for more.")
@@ -63,17 +65,19 @@ def read_pts(
             f"{path} has points outside its image when read as {settings.dialect} in {settings.unit}: "
             f"name its dialect (menpo or bonefinder) and unit (px or mm) in a {SETTINGS_FILE} beside it."
         )
-    closed = looks_closed(points) if settings.closed is None else settings.closed
+    closed = settings.closed
+    if closed is None:
+        stated = _CLOSED.search(text, endpos=200)
+        closed = stated[1] == "1" if stated else looks_closed(points)
     return Outline(name, drop_repeats(points, closed), closed)
 
 
 def write_pts(path: Path, outline: Outline) -> None:
-    """Write menpo's dialect. A closed outline repeats its start only if it would otherwise read as open."""
+    """Write menpo's dialect. A `closed` line is added only where the points alone would mislead."""
     points = outline.points
-    if outline.closed and not looks_closed(points):
-        points = np.vstack([points, points[:1]])
+    hint = "" if looks_closed(points) == outline.closed else f"closed: {int(outline.closed)}\n"
     lines = "".join(f"{column + 1:.4f} {row + 1:.4f}\n" for row, column in points)
-    write_text(path, f"version: 1\nn_points: {len(points)}\n{{\n{lines}}}\n")
+    write_text(path, f"version: 1\nn_points: {len(points)}\n{hint}{{\n{lines}}}\n")
 
 
 def _read_settings(path: Path) -> PtsSettings:
@@ -88,8 +92,7 @@ def _read_settings(path: Path) -> PtsSettings:
         raise InputError(f"{path} has a bad setting, {first['loc'][0]}: {first['msg'].lower()}.") from None
 
 
-def _parse(path: Path, name: str) -> np.ndarray:
-    text = read_text(path)
+def _parse(text: str, path: Path, name: str) -> np.ndarray:
     layout, end = _LAYOUT.search(text), text.rfind("}")
     if layout is None or end < layout.end():
         raise InputError(f"{path} is not a whole .pts file: it needs n_points, then points between braces.")

@@ -31,7 +31,7 @@ def read_rows(path: Path, *required: str) -> Iterator[tuple[int, dict[str, str]]
             line, end = end + 1, start + 1 + reader.line_num
             if end > line and "".join(lines[line - 1 : end]).count('"') % 2:
                 raise InputError(f"{path} has a quote on line {line} that is never closed.")
-            cells = [cell.strip() for cell in cells]
+            cells = [cell.replace("\xa0", " ").strip() for cell in cells]
             if not any(cells) or cells[0].startswith("# "):
                 continue
             if all(_column_name(cell) == column for cell, column in zip(cells, header, strict=False)):

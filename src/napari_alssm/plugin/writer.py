@@ -12,6 +12,7 @@ from napari_alssm.io.outline_json import OutlineFile, write_outline_file
 from napari_alssm.io.outlines import write_outlines
 from napari_alssm.plugin.layers import (
     OUTLINES_KEY,
+    current_layers,
     find_image_layer,
     layer_spacing,
     outlines_from_layer,
@@ -29,9 +30,11 @@ def write_shapes(path: str, layer_data: list[FullLayerData]) -> list[str]:
     file = next(
         (each.metadata[OUTLINES_KEY] for each in shapes if OUTLINES_KEY in each.metadata), OutlineFile()
     )
-    image_layer = next((each for each in layers if isinstance(each, Image)), None) or find_image_layer(
-        file.image
-    )
+    image_layer = next((each for each in layers if isinstance(each, Image)), None)
+    if image_layer is None:
+        image_layer = find_image_layer(file.image)
+    else:  # the open layer knows its file, and the copy does not
+        image_layer = next((each for each in current_layers() if each.name == image_layer.name), image_layer)
     # Before the image is read again, which can change its scale but not that of these copies.
     outlines = [outline for layer in shapes for outline in outlines_from_layer(layer, image_layer)]
     file, shape = replace(file, outlines=outlines), None

@@ -1,6 +1,7 @@
 import logging
 import subprocess
 import sys
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -100,6 +101,22 @@ def test_a_stream_larger_than_its_header_is_refused(tmp_path, write_dicom, synta
     data = encapsulate([bytes(encode(np.eye(300, dtype=np.uint16)))])
     with pytest.raises(InputError, match="damaged"):
         read_radiograph(write_dicom(tmp_path / "a.dcm", syntax=syntax, PixelData=data))
+
+
+def test_half_a_jpeg_stream_is_not_filled_in(tmp_path, write_dicom, ramp):
+    stream = bytes(imagecodecs.jpeg8_encode(ramp, lossless=True, bitspersample=12))
+    data = encapsulate([stream[: len(stream) // 2]])
+    with pytest.raises(InputError, match="truncated"):
+        read_radiograph(write_dicom(tmp_path / "a.dcm", syntax=uid.JPEGLosslessSV1, PixelData=data))
+
+
+def test_a_deflated_file_is_measured_before_it_is_unpacked(tmp_path, write_dicom):
+    path = write_dicom(tmp_path / "a.dcm", syntax=uid.DeflatedExplicitVRLittleEndian)
+    start = path.read_bytes()[: 144 + pydicom.dcmread(path).file_meta.FileMetaInformationGroupLength]
+    deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    path.write_bytes(start + 120 * (deflater.compress(bytes(10**7)) + deflater.flush(zlib.Z_FULL_FLUSH)))
+    with pytest.raises(InputError, match="150 megapixels"):
+        read_radiograph(path)
 
 
 def test_rle_deflated_and_headerless_files_open(tmp_path, write_dicom, ramp):

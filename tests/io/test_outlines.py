@@ -167,6 +167,7 @@ def test_a_label_image_gives_each_value_and_instance(tmp_path):
     labels = np.zeros(SHAPE, np.uint8)
     labels[10:40, 10:40] = labels[10:40, 60:90] = 1
     labels[40:80, 10:40] = 2
+    labels[100, 50] = 3  # a slip of the brush
     Image.fromarray(labels).save(tmp_path / "a.png")
     assert [each.name for each in read_outlines(tmp_path / "a.png")] == ["a_1", "a_1", "a_2"]
     (tmp_path / "labels.csv").write_text("value,name\n1,femur\n2,tibia\n")

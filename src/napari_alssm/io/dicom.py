@@ -13,9 +13,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pix
 
 from napari_alssm.errors import InputError
 from napari_alssm.io.dicom_codecs import choose_plugin
-from napari_alssm.io.guards import check_image_size, check_unpacked_size
+from napari_alssm.io.guards import MAX_PIXELS, check_image_size
 from napari_alssm.io.spacing import choose_spacing, header_numbers
 
+_MOST_INFLATED_BYTES = 2 * MAX_PIXELS + 1_000_000  # 16 bits a pixel, and a header
 _SIDES = {"L": "left", "R": "right"}
 _PROJECTIONS = {"", "CR", "DX", "RG", "XA", "RF", "MG", "IO", "PX", "BMD", "OT", "SC"}
 
@@ -93,7 +94,8 @@ def _check_deflated_size(path: Path, offset: int) -> None:
         file.seek(offset)
         while chunk := file.read(4096):
             size += len(inflater.decompress(chunk))
-            check_unpacked_size(path, size)
+            if size > _MOST_INFLATED_BYTES:
+                raise InputError(f"{path} unpacks to more than an image at the limit of 150 megapixels.")
 
 
 def _decode(path: Path, header: Dataset) -> np.ndarray:

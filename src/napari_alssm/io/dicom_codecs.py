@@ -45,6 +45,8 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     # A stream can claim a far larger frame than the header, which is what the size limit saw.
     if codec == "jpeg2k_decode":
         _check_jpeg2000_size(source, runner)
+    elif b"\xff\xd9" not in source[-1024:]:  # libjpeg would fill in the rest with grey
+        raise ValueError("the stream has no end marker")
     else:
         options["out"] = bytearray(2 * runner.rows * runner.columns * runner.samples_per_pixel)
     frame = getattr(imagecodecs, codec)(source, **options)

@@ -18,6 +18,7 @@ from napari_alssm.io.pictures import is_nifti, read_nifti, read_picture, to_grey
 from napari_alssm.io.vertices import check_same_size
 
 _SMALLEST_PART = 1 / 3  # of the largest part's area; anything smaller is a stray island
+_SMALLEST_BONE = 9  # pixels
 _MOST_LABELS = 64
 _STAIRCASE_SIGMA = 1.2  # vertices
 
@@ -37,7 +38,7 @@ def read_mask(
     if present and (labels or len(present) > 1):
         names = {value: (labels or {}).get(value, f"{name}_{value}") for value in present}
         return [outline for value in present for outline in _trace(values == value, names[value], path)]
-    return _trace(_put_bone_up(values != 0 if present else _to_heights(values, path)), name, path)
+    return _trace(_put_bone_up(values == present[0] if present else _to_heights(values, path)), name, path)
 
 
 def read_mask_values(path: Path) -> np.ndarray:
@@ -97,14 +98,17 @@ def _reach_frame(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _find_labels(values: np.ndarray) -> list[int]:
-    """The non-zero values, if each covers an area; none if some are the fringe of a soft or lossy edge."""
+    """The non-zero values that cover an area; none if some are the fringe of a soft or lossy edge."""
     inner = values[:-1, :-1]
     present, areas = np.unique(inner[inner != 0], return_counts=True)
     if not 0 < len(present) <= _MOST_LABELS or (present % 1).any() or values.all():
         return []
     solid = inner[(inner == values[1:, :-1]) & (inner == values[:-1, 1:]) & (inner != 0)]
     solid_areas = np.bincount(np.searchsorted(present, solid), minlength=len(present))
-    return [int(value) for value in present] if (solid_areas >= areas / 2).all() else []
+    is_label = (solid_areas >= areas / 2) & (areas >= _SMALLEST_BONE)
+    edges = (areas - solid_areas)[is_label].sum()
+    # A fringe runs all along the edges; a few stray pixels of another value do not.
+    return [int(value) for value in present[is_label]] if areas[~is_label].sum() <= edges / 5 else []
 
 
 def _to_heights(values: np.ndarray, path: Path) -> np.ndarray:
@@ -129,7 +133,7 @@ def _trace(heights: np.ndarray, name: str, path: Path) -> list[Outline]:
     parts, _ = ndimage.label(heights > 0.5)
     areas = np.bincount(parts[parts > 0])
     large = np.flatnonzero(areas >= _SMALLEST_PART * areas.max())
-    if len(large) > _MOST_LABELS or areas.max() < 9:
+    if len(large) > _MOST_LABELS or areas.max() < _SMALLEST_BONE:
         raise InputError(f"{path} is not a mask of a bone: it holds only specks.")
     boxes = ndimage.find_objects(parts)
     outlines = []

@@ -109,7 +109,7 @@ class Bands:
 
         Only the `used` points have a band. Without `overlap`, each band is weighed as if it were alone.
         """
-        bone, point = np.indices(used.shape)
+        bone, point = np.mgrid[: len(used), : used.shape[1]]
         strides = np.where(self.at_joint, 1, 2)
         read = used & (point % (strides * self.grid.stride) == 0)
         distances = cdist(points[read], points[used])
@@ -123,9 +123,10 @@ class Bands:
             np.column_stack([bone[read], point[read], strides[read], *partners]),
             np.where(np.array(closed)[:, None, None], beside % count, np.clip(beside, 0, count - 1)),
             self.grid.offsets,
-            *(np.array(each, dtype=float, order="C") for each in (self.mean, self.variance)),
-            np.ascontiguousarray(-np.log(2 * np.pi * self.variance) / 2, dtype=float),
-            np.array(self.soft, dtype=float, order="C"),
+            np.array(self.mean, order="C"),
+            np.array(self.variance, order="C"),
+            np.array(-np.log(2 * np.pi * self.variance) / 2, order="C"),
+            np.array(self.soft, order="C"),
             float(self.murk),
             np.array(self.levels),
             np.array(self.levels_sd),

@@ -149,11 +149,14 @@ def _weigh_overlap(
 ) -> tuple[float, float, float]:
     """Table 1 for a pixel in two bands: the log-density, and its derivatives by `value` and by `depth`.
 
-    `own` is the mean and variance of the bone that the pixel is `inside` or not. `other` is the second
-    bone's, then their slopes, at `depth` outside it in patch steps. The regions blend over one step.
+    `own` is the mean, variance and log-density of the bone that the pixel is `inside` or not. `other` is the
+    second bone's mean and variance, then their slopes, at `depth` outside it in patch steps. The regions
+    blend over one step.
     """
     mean, variance, mean_slope, variance_slope = other
-    outer, by_outer, _ = _gaussian(value, own[0], own[1])
+    outer, by_outer = own[2], (value - own[0]) / own[1]
+    if inside and depth >= 0.5:
+        return outer, -by_outer, 0.0
     if inside:
         fading = murk / (1 - murk * soft)
         first, second = 1 - fading * (own[0] - soft), 1 - fading * (mean - soft)
@@ -190,13 +193,13 @@ def _read_pixel(pixels: np.ndarray, at: complex) -> tuple[float, complex]:
 
 
 @compiled
-def _walk_nearest(curve: np.ndarray, neighbours: np.ndarray, index: int, at: complex) -> int:
-    """From `index`, follow a curve for as long as it comes nearer to a point."""
-    least = _dot(curve[index] - at, curve[index] - at)
+def _walk_nearest(points: np.ndarray, neighbours: np.ndarray, bone: int, index: int, at: complex) -> int:
+    """From `index`, follow a bone's outline for as long as it comes nearer to a point."""
+    least = _dot(points[bone, index] - at, points[bone, index] - at)
     for side in range(2):
         while True:
-            following = neighbours[index, side]
-            square = _dot(curve[following] - at, curve[following] - at)
+            following = neighbours[bone, index, side]
+            square = _dot(points[bone, following] - at, points[bone, following] - at)
             if not square < least:
                 break
             index, least = following, square
@@ -204,77 +207,87 @@ def _walk_nearest(curve: np.ndarray, neighbours: np.ndarray, index: int, at: com
 
 
 @compiled
+def _read_patch(mean: np.ndarray, variance: np.ndarray, bone: int, point: int, index: float) -> tuple:
+    """The mean and variance at a fractional offset `index`, then their slopes."""
+    low = min(int(index), mean.shape[2] - 2)
+    level, spread = mean[bone, point, low], variance[bone, point, low]
+    rise, growth = mean[bone, point, low + 1] - level, variance[bone, point, low + 1] - spread
+    return level + (index - low) * rise, spread + (index - low) * growth, rise, growth
+
+
+@compiled
+def _sum_pixels(
+    points: np.ndarray, normals: np.ndarray, brightness: float, contrast: float, bands: BandEvidence
+) -> tuple:
+    """The sum of the pixels' log-densities, and their number, which overlap makes fractional.
+
+    Then the gradients of both, as [sum or number, by point or by normal, bone, point]; and the sum's
+    derivatives by a shift and by a scaling of the grey levels.
+    """
+    pixels, rays, neighbours, offsets, mean, variance, peak, soft, murk = bands[:9]
+    by = np.zeros((2, 2, *points.shape), np.complex128)
+    total, count, by_shift, by_scaling = 0.0, 0.0, 0.0, 0.0
+    half, step = (len(offsets) - 1) / 2, offsets[1] - offsets[0]
+    for bone, i, stride, partner, j in rays:
+        pull, twist = 0j, 0j
+        for k in range(stride // 2 * (i // stride % 2), len(offsets), stride):
+            at = points[bone, i] + offsets[k] * normals[bone, i]
+            value, slope = _read_pixel(pixels, at)
+            value = (value - brightness) / contrast
+            by_value = (mean[bone, i, k] - value) / variance[bone, i, k]
+            density = peak[bone, i, k] - (mean[bone, i, k] - value) * by_value / 2
+            share, by_place, depth = 1.0, 0j, half
+            if partner >= 0:
+                j = _walk_nearest(points, neighbours, partner, j, at)
+                apart, normal = at - points[partner, j], normals[partner, j]
+                depth = _dot(apart, normal) / step
+            if abs(depth) < half:
+                own = mean[bone, i, k], variance[bone, i, k], density
+                other = _read_patch(mean, variance, partner, j, depth + half)
+                tissue = (soft[bone, i] + soft[partner, j]) / 2
+                both = _weigh_overlap(value, own, other, tissue, murk, k < half, depth)
+                # The other band meets this pixel too, so each counts it by half.
+                cover, cover_slope = _ramp(half - abs(depth))
+                cover_slope *= -np.sign(depth) / step
+                by_depth = cover * both[2] / 2 / step + cover_slope * (both[0] / 2 - density)
+                density += cover * (both[0] / 2 - density)
+                by_value += cover * (both[1] / 2 - by_value)
+                share, by_place = 1 - cover / 2, by_depth * normal
+                by[0, 0, partner, j] -= by_place
+                by[0, 1, partner, j] += by_depth * apart
+                if cover_slope:
+                    by[1, 0, partner, j] += cover_slope / 2 * normal
+                    by[1, 1, partner, j] -= cover_slope / 2 * apart
+                    by[1, 0, bone, i] -= cover_slope / 2 * normal
+                    by[1, 1, bone, i] -= cover_slope / 2 * offsets[k] * normal
+            by_place += by_value / contrast * slope
+            pull, twist = pull + by_place, twist + offsets[k] * by_place
+            total, count = total + density, count + share
+            by_shift, by_scaling = by_shift + by_value, by_scaling + by_value * value
+        by[0, 0, bone, i] += pull
+        by[0, 1, bone, i] += twist
+    return total, count, by, by_shift, by_scaling
+
+
+@compiled
 def _weigh_bands(
     points: np.ndarray, brightness: float, contrast: float, bands: BandEvidence, pulls: np.ndarray
 ) -> tuple[float, float, float]:
     """The log of eq. 4, and its derivatives by brightness and contrast. Adds its gradient to `pulls`."""
-    bones, count = points.shape
-    normals, turns = np.empty_like(points), np.empty_like(points)
-    for bone in range(bones):
-        for i in range(count):
-            tangent = points[bone, bands.neighbours[bone, i, 1]] - points[bone, bands.neighbours[bone, i, 0]]
-            inverse = 1 / (_dot(tangent, tangent) + 1e-12)
-            normals[bone, i], turns[bone, i] = -1j * tangent * np.sqrt(inverse), 1j * tangent * inverse
-    # Gradients of the sum of log-densities [0] and of the number of pixels [1], by points and by normals.
-    by_point, by_normal = (
-        np.zeros((2, bones, count), np.complex128),
-        np.zeros((2, bones, count), np.complex128),
-    )
-    total, pixels, by_value_sum, by_value_moment = 0.0, 0.0, 0.0, 0.0
-    last, step = len(bands.offsets) - 1, bands.offsets[1] - bands.offsets[0]
-    for bone, i, stride, partner, j in bands.rays:
-        pull, twist = 0j, 0j
-        for k in range(stride // 2 * (i // stride % 2), last + 1, stride):
-            at = points[bone, i] + bands.offsets[k] * normals[bone, i]
-            value, slope = _read_pixel(bands.pixels, at)
-            value = (value - brightness) / contrast
-            own = bands.mean[bone, i, k], bands.variance[bone, i, k]
-            by_value = (own[0] - value) / own[1]
-            density, share, by_place = (own[0] - value) * by_value / -2 + bands.peak[bone, i, k], 1.0, 0j
-            if partner >= 0:
-                j = _walk_nearest(points[partner], bands.neighbours[partner], j, at)
-                apart, normal = at - points[partner, j], normals[partner, j]
-                depth = _dot(apart, normal) / step
-                if abs(depth) < last / 2:
-                    low = min(int(depth + last / 2), last - 1)
-                    part, mean, variance = (
-                        depth + last / 2 - low,
-                        bands.mean[partner, j],
-                        bands.variance[partner, j],
-                    )
-                    rise, growth = mean[low + 1] - mean[low], variance[low + 1] - variance[low]
-                    other = mean[low] + part * rise, variance[low] + part * growth, rise, growth
-                    soft = (bands.soft[bone, i] + bands.soft[partner, j]) / 2
-                    both = _weigh_overlap(value, own, other, soft, bands.murk, 2 * k < last, depth)
-                    # The other band meets this pixel too, so each counts it by half.
-                    cover, cover_slope = _ramp(last / 2 - abs(depth))
-                    cover_slope *= -np.sign(depth) / step
-                    by_depth = cover * both[2] / 2 / step + cover_slope * (both[0] / 2 - density)
-                    density += cover * (both[0] / 2 - density)
-                    by_value += cover * (both[1] / 2 - by_value)
-                    share, by_place = 1 - cover / 2, by_depth * normal
-                    by_point[0, partner, j] -= by_place
-                    by_normal[0, partner, j] += by_depth * apart
-                    if cover_slope:
-                        by_point[1, partner, j] += cover_slope / 2 * normal
-                        by_normal[1, partner, j] -= cover_slope / 2 * apart
-                        by_point[1, bone, i] -= cover_slope / 2 * normal
-                        by_normal[1, bone, i] -= cover_slope / 2 * bands.offsets[k] * normal
-            by_place += by_value / contrast * slope
-            pull, twist = pull + by_place, twist + bands.offsets[k] * by_place
-            total, pixels = total + density, pixels + share
-            by_value_sum, by_value_moment = by_value_sum + by_value, by_value_moment + by_value * value
-        by_point[0, bone, i] += pull
-        by_normal[0, bone, i] += twist
-    average, scale = total / pixels, bands.weight / pixels
-    for bone in range(bones):
-        for i in range(count):
-            pulls[bone, i] += scale * (by_point[0, bone, i] - average * by_point[1, bone, i])
-            by_angle = _dot(by_normal[0, bone, i] - average * by_normal[1, bone, i], 1j * normals[bone, i])
-            pulls[bone, bands.neighbours[bone, i, 1]] += scale * by_angle * turns[bone, i]
-            pulls[bone, bands.neighbours[bone, i, 0]] -= scale * by_angle * turns[bone, i]
-    by_contrast = -(scale * by_value_moment + bands.weight) / contrast
-    return bands.weight * (average - np.log(contrast)), -scale * by_value_sum / contrast, by_contrast
+    normals, turns, neighbours = np.empty_like(points), np.empty_like(points), bands.neighbours
+    for bone, i in np.ndindex(points.shape):
+        tangent = points[bone, neighbours[bone, i, 1]] - points[bone, neighbours[bone, i, 0]]
+        inverse = 1 / (_dot(tangent, tangent) + 1e-12)
+        normals[bone, i], turns[bone, i] = -1j * tangent * np.sqrt(inverse), 1j * tangent * inverse
+    total, count, by, by_shift, by_scaling = _sum_pixels(points, normals, brightness, contrast, bands)
+    average, scale = total / count, bands.weight / count
+    for bone, i in np.ndindex(points.shape):
+        pulls[bone, i] += scale * (by[0, 0, bone, i] - average * by[1, 0, bone, i])
+        by_angle = scale * _dot(by[0, 1, bone, i] - average * by[1, 1, bone, i], 1j * normals[bone, i])
+        pulls[bone, neighbours[bone, i, 1]] += by_angle * turns[bone, i]
+        pulls[bone, neighbours[bone, i, 0]] -= by_angle * turns[bone, i]
+    by_contrast = -(scale * by_scaling + bands.weight) / contrast
+    return bands.weight * (average - np.log(contrast)), -scale * by_shift / contrast, by_contrast
 
 
 @compiled

@@ -28,8 +28,10 @@ from napari_alssm.model.archive import pack, write_archive
 from napari_alssm.model.calibration import Calibration, Widening
 from napari_alssm.model.card import Card
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
+from napari_alssm.model.presets import EvidenceChoice, PriorChoice, SamplePreset
 from napari_alssm.model.seise import SeiseModel
 from napari_alssm.model.side import settle_side
+from napari_alssm.model.snapshot import DrawsCallback
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
@@ -40,8 +42,6 @@ from napari_alssm.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from napari_alssm.evidence.unet import UNet
-    from napari_alssm.model.sampling import EvidenceChoice, PriorChoice, SamplePreset
-    from napari_alssm.model.snapshot import DrawsCallback
 
 FitPreset = Literal["default", "alssm"]
 

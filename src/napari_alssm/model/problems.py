@@ -1,7 +1,6 @@
 """The posterior that each preset samples in one image, and the way from its draws back to a finding."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -18,10 +17,8 @@ from napari_alssm.inference.posterior import Posterior
 from napari_alssm.inference.target import Target, find_mode, lay_rails
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.model import Finding, Model
+from napari_alssm.model.presets import EvidenceChoice, PriorChoice
 from napari_alssm.priors.skeleton import ShapePrior, SkeletonPrior
-
-PriorChoice = Literal["pdm", "gplvm"]
-EvidenceChoice = Literal["network", "bands", "both"]
 
 STATED_SIDE = 0.1
 """The log-likelihood for each unit of W by which the other side must beat a stated one."""
@@ -151,7 +148,10 @@ def _split(parameters: np.ndarray) -> list[np.ndarray]:
 
 
 def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> Finding:
-    """A finding whose edges are the sampled outlines, so that a person can correct them."""
+    """A finding whose edges are the sampled outlines, so that a person can correct them.
+
+    Its own draws have no sd, because a finding's is compared with what is usual for the network.
+    """
     sighting, mean = problem.sighting, draws.mean
     edges = EdgeEvidence(
         mean,
@@ -161,4 +161,4 @@ def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int
     )
     posterior = Posterior(model.prior, (edges,))
     parameters = _fit_edges(posterior, np.zeros(model.pose.size))
-    return Finding(sighting, Fit(posterior, parameters, draws.visible), draws, seed)
+    return Finding(sighting, Fit(posterior, parameters, draws.visible), replace(draws, sd=0 * draws.sd), seed)

@@ -18,9 +18,8 @@ from napari_alssm.inference.target import find_mode, whiten
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import read_joints, scale_reading
 from napari_alssm.model.model import Model, check_choice
+from napari_alssm.model.presets import PRESETS, EvidenceChoice, PriorChoice, SamplePreset
 from napari_alssm.model.problems import (
-    EvidenceChoice,
-    PriorChoice,
     Problem,
     find_without_network,
     place_coarsely,
@@ -32,14 +31,8 @@ from napari_alssm.model.snapshot import DrawsCallback, Snapshot
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.result import Result
 
-SamplePreset = Literal["default", "seise"]
-
-PRESETS: dict[str, tuple[PriorChoice, EvidenceChoice]] = {
-    "default": ("gplvm", "network"),
-    "seise": ("pdm", "bands"),
-}
 WARM_UP, MOST_DRAWS = 100, 5000
-PAPER_SWEEPS = 2500
+PAPER_SWEEPS = 2000
 SHAPE_BLOCKS = 8
 SHOWN = 20
 UNCALIBRATED = "the intervals are calibrated only for the preset's own prior and evidence"

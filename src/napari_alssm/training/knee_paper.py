@@ -18,6 +18,7 @@ from napari_alssm.inference.draws import Draws
 from napari_alssm.inference.hmc import HamiltonianChain
 from napari_alssm.inference.target import whiten
 from napari_alssm.model.model import Finding, Model
+from napari_alssm.model.presets import PRESETS
 from napari_alssm.model.problems import (
     Problem,
     find_without_network,
@@ -26,7 +27,6 @@ from napari_alssm.model.problems import (
     pose_near_fit,
     summarise_draws,
 )
-from napari_alssm.model.sampling import PRESETS
 from napari_alssm.model.seise import SeiseModel
 from napari_alssm.priors.pdm import learn_point_distribution
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
@@ -42,7 +42,7 @@ FINE, COARSE = (
     BandGrid(count=16, step=1.0, blur=0.8, stride=1),
     BandGrid(count=8, step=5.0, blur=3.0, stride=4),
 )
-WEIGHTS = 100.0, 300.0, 1000.0, 3000.0
+WEIGHTS = 30.0, 100.0, 300.0, 1000.0
 """The values of W that are tried on held-out cases."""
 MOST_TEXTURES, MOST_SEARCHES = 100, 12
 

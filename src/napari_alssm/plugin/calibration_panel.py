@@ -9,12 +9,11 @@ from napari.layers import Image
 from qtpy.QtWidgets import QDoubleSpinBox
 
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.controls import NO_IMAGE, Button, Choice, Note, Panel, row
+from napari_alssm.plugin.controls import NO_IMAGE, Button, Choice, Note, Panel, configure, row
 from napari_alssm.plugin.layers import COLOURS, calibrate_layer, radiograph_from_layer
 from napari_alssm.plugin.overlay import is_ours
 from napari_alssm.plugin.result_layers import points_to_layer
 from napari_alssm.plugin.runs import draw_result
-from napari_alssm.study.marker import spacing_from_circle, spacing_from_line
 from napari_alssm.study.saved_result import rescale
 
 MARKER = "marker"
@@ -78,8 +77,8 @@ class CalibrationPanel(Panel):
         self.kind.addItems(["Line: click both ends", "Ball or coin: click its rim 3+ times"])
         self.kind.activated.connect(self._on_work)
         self.mark = Button("Mark", "Place points on the object.", self._mark)
-        self.size_mm = QDoubleSpinBox(
-            suffix=" mm", maximum=2000, toolTip="The line's length or the diameter."
+        self.size_mm = configure(
+            QDoubleSpinBox(), suffix=" mm", maximum=2000, toolTip="The line's length or the diameter."
         )
         self.size_mm.valueChanged.connect(self._on_work)
         self.apply = Button("Apply", "Set this image's spacing; its measurements follow.", self._apply)
@@ -110,6 +109,9 @@ class CalibrationPanel(Panel):
         overlay.take_up(layer, "add")
 
     def _apply(self) -> None:
+        # Imported here because the circle fit would be a third of the time that the dock takes to open.
+        from napari_alssm.study.marker import spacing_from_circle, spacing_from_line
+
         session, layer = self.session, self.session.image
         assert isinstance(layer, Image)
         measure = (spacing_from_line, spacing_from_circle)[self.kind.currentIndex()]

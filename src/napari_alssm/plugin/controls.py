@@ -4,7 +4,7 @@ import html
 import inspect
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from magicgui.widgets import ComboBox, Container, create_widget
 from napari.components import ViewerModel
@@ -25,6 +25,8 @@ from qtpy.QtWidgets import (
 from napari_alssm.plugin.jobs import Runner, notifying
 from napari_alssm.plugin.session import Session
 from napari_alssm.progress import Progress
+
+W = TypeVar("W", bound=QWidget)
 
 NO_IMAGE = "Open a radiograph first."
 NO_MODEL = "Open or train a model first."
@@ -135,7 +137,7 @@ class Fold(QWidget):
         super().__init__()
         self._make = make
         self._content: QWidget | None = None
-        self.header = QToolButton(text=title, toolTip=tip, checkable=True)
+        self.header = configure(QToolButton(), text=title, toolTip=tip, checkable=True)
         self.header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.header.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.header.setArrowType(Qt.ArrowType.RightArrow)
@@ -166,7 +168,7 @@ class RunBar(QWidget):
 
     def __init__(self, runner: Runner) -> None:
         super().__init__()
-        self._runner, self.label, self.bar = runner, Note(), QProgressBar(textVisible=False)
+        self._runner, self.label, self.bar = runner, Note(), configure(QProgressBar(), textVisible=False)
         self.bar.setFixedSize(70, 10)
         self.cancel = Button("Cancel", "Stop this run and keep nothing of it.", runner.cancel)
         self.setLayout(_line(self.bar, self.label, self.cancel, stretch=self.label))
@@ -190,6 +192,13 @@ class RunBar(QWidget):
             minutes, seconds = divmod(round(spent / progress.fraction - spent), 60)
             text += f", {minutes}:{seconds:02} left"
         self.label.say(text)
+
+
+def configure(widget: W, **properties: Any) -> W:
+    """A widget with some of its Qt properties set."""
+    for name, value in properties.items():
+        widget.setProperty(name, value)
+    return widget
 
 
 def plain_tip(text: str) -> str:
@@ -220,13 +229,16 @@ def _line(*widgets: QWidget, stretch: QWidget | None = None) -> QHBoxLayout:
     return line
 
 
-def settings_of(function: Callable[..., Any], tips: Mapping[str, str], **names: Any) -> Container:
+def settings_of(
+    function: Callable[..., Any], tips: Mapping[str, str], names: Mapping[str, Any] | None = None
+) -> Container:
     """Controls for the parameters that `tips` names, with the function's own defaults and choices.
 
     `names` stand for the types that its module imports only for type checking.
     """
     parameters = inspect.signature(function, eval_str=True, locals=names).parameters
     widgets = []
+    widget: Any
     for name, tip in tips.items():
         value, choices = parameters[name].default, _list_choices(parameters[name].annotation)
         if choices:

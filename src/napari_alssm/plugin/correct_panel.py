@@ -18,6 +18,7 @@ from napari_alssm.plugin.controls import (
     Choice,
     Note,
     Panel,
+    configure,
     row,
 )
 from napari_alssm.plugin.layers import COLOURS
@@ -53,7 +54,9 @@ class CorrectPanel(Panel):
         self.note = Note()
         self.joint = Choice("The joint to reject.")
         self.joint.activated.connect(self._on_work)
-        self.reason = QLineEdit(placeholderText="reason", toolTip="Why this joint cannot be measured.")
+        self.reason = configure(
+            QLineEdit(), placeholderText="reason", toolTip="Why this joint cannot be measured."
+        )
         self.reason.textChanged.connect(self._on_work)
         self.reject = Button("Reject", "Leave this joint without values, or take that back.", self._reject)
         self.accept = Button(
@@ -142,8 +145,8 @@ class CorrectPanel(Panel):
         self.session.overlay.take_up(self._show_box(wanted=True), "add_rectangle")
 
     def _on_box(self, event: Any) -> None:
-        layer = event.source
-        if layer is self.session.overlay.layers.get(BOX) and is_users_edit(event):
+        layer: Shapes = event.source
+        if event.source is self.session.overlay.layers.get(BOX) and is_users_edit(event):
             corners = np.asarray(layer.data[-1], float) if len(layer.data) else None
             self._set_box(None if corners is None else (*corners.min(axis=0), *corners.max(axis=0)))
 

@@ -10,9 +10,10 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 from napari_alssm.anatomy.definition import Anatomy, Bone
 from napari_alssm.anatomy.reader import SHIPPED, load_anatomy
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.controls import NO_STUDY, Button, Choice, Note, Panel, row, swatch
+from napari_alssm.plugin.controls import NO_STUDY, Button, Choice, Note, Panel, configure, row, swatch
 from napari_alssm.plugin.drawing import DRAWING, SMOOTH, Drawing
 from napari_alssm.plugin.jobs import notifying
+from napari_alssm.plugin.overlay import set_visible
 from napari_alssm.plugin.result_layers import bone_colour
 from napari_alssm.study.image_record import UNFINISHED
 
@@ -32,11 +33,11 @@ class DelineatePanel(Panel):
         self.anatomy.textActivated.connect(self._choose_anatomy)
         self.bone = Choice("The bone to draw next.")
         self.bone.activated.connect(self._choose_bone)
-        self.closed = QCheckBox(
-            "closed", toolTip="Closed if the whole bone is seen; open if the frame cuts it."
+        self.closed = configure(
+            QCheckBox("closed"), toolTip="Closed if the whole bone is seen; open if the frame cuts it."
         )
         self.closed.clicked.connect(self._begin_if_drawing)
-        self.instance = QLineEdit(placeholderText="only if there are several")
+        self.instance = configure(QLineEdit(), placeholderText="only if there are several")
         self.instance.setToolTip(
             "Tells apart several knees or fingers on one image: left, right, left-index…"
         )
@@ -102,11 +103,14 @@ class DelineatePanel(Panel):
         if (drawing := self.drawing) is None or drawing.in_progress:
             return
         wanted = self.isVisible() or self.session.result is None
-        if wanted and drawing.outlines:
-            drawing.show()
+        if drawing.layer is None and (DRAWING in drawing.overlay.layers or (wanted and drawing.outlines)):
+            self._name_next()
+            in_hand = self.isVisible() and self.session.viewer.layers.selection.active is drawing.layer
+            if in_hand and self._choose_undrawn():  # the user is drawing one image after another
+                self._begin()
         for role, layer in drawing.overlay.layers.items():
             if role in (DRAWING, SMOOTH):
-                layer.visible = wanted
+                set_visible(layer, wanted)
 
     def _guess_anatomy(self) -> Anatomy:
         """The user's choice; else one that has the drawn bones, the model's first; else the one on offer."""
@@ -166,14 +170,12 @@ class DelineatePanel(Panel):
         self.drawing.begin(self.bone.currentText(), self.instance.text().strip(), self.closed.isChecked())
 
     def _begin_if_drawing(self) -> None:
-        layer = self.drawing and self.drawing.layer
-        if (
-            self.drawing
-            and layer is not None
-            and layer.mode.startswith("add")
-            and not self.drawing.in_progress
-        ):
-            self._begin()
+        if self.drawing is not None and self.drawing.layer is not None and not self.drawing.in_progress:
+            self._begin() if self.drawing.layer.mode.startswith("add") else self._name_next()
+
+    def _name_next(self) -> None:
+        if self.drawing is not None and not self.drawing.show().selected_data:
+            self.drawing.name_next(self.bone.currentText(), self.instance.text().strip())
 
     def _go_on(self) -> None:
         """After each outline comes the next bone, and after the last, editing."""

@@ -12,7 +12,7 @@ from napari_alssm.geometry.fourier import LANDMARKS, smooth_outline
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.plugin.jobs import notifying
 from napari_alssm.plugin.layers import outlines_from_layer, outlines_to_layer
-from napari_alssm.plugin.overlay import is_refilling, is_users_edit
+from napari_alssm.plugin.overlay import is_refilling, is_users_edit, set_visible
 from napari_alssm.plugin.result_layers import bone_colour, curves_to_layer
 from napari_alssm.plugin.session import Session
 from napari_alssm.study.image_record import UNFINISHED
@@ -36,7 +36,10 @@ class Drawing(QObject):
         self.outlines = list(session.drawn)
         self.layer: Shapes | None = None
         self.in_progress = self._unsaved = False
-        self._soon = QTimer(self, singleShot=True, interval=30, timeout=self._update)
+        self._soon = QTimer(self)
+        self._soon.setSingleShot(True)
+        self._soon.setInterval(30)
+        self._soon.timeout.connect(self._update)
 
     def show(self) -> Shapes:
         """Put the outlines in the viewer, unless they are there."""
@@ -57,11 +60,17 @@ class Drawing(QObject):
     def begin(self, name: str, instance: str, closed: bool) -> None:
         """Make the next clicks an outline of this bone."""
         layer = self.show()
+        self._show_smooth()
         layer.mode = "pan_zoom"
+        self.name_next(name, instance)
+        self.overlay.take_up(layer, "add_polygon" if closed else "add_polyline")
+
+    def name_next(self, name: str, instance: str) -> None:
+        """Name the next shape, whichever of napari's tools draws it."""
+        layer = self.show()
         layer.selected_data = set()
         layer.feature_defaults = {"name": name, "instance": instance, "status": "ok"}
         layer.current_edge_color = bone_colour(name, self.names)
-        self.overlay.take_up(layer, "add_polygon" if closed else "add_polyline")
 
     def rename_selected(self, name: str, instance: str) -> None:
         layer = self.show()
@@ -145,7 +154,7 @@ class Drawing(QObject):
                 replace(each, points=smooth_outline(each.points, each.closed, 2 * LANDMARKS))
                 for each in outlines
             ]
-            self.overlay.put(curves_to_layer(smooth, self.names, SMOOTH)).visible = self.layer.visible
+            set_visible(self.overlay.put(curves_to_layer(smooth, self.names, SMOOTH)), self.layer.visible)
 
     def _colour(self, outlines: Sequence[Outline]) -> list[str] | str:
         return [

@@ -54,7 +54,7 @@ def maps_to_layers(maps: EdgeMaps, shape: tuple[int, ...]) -> list[FullLayerData
         for name, values in maps.probabilities.items()
     ]
     layers.append(to_layer("edge map", maps.edges, _fade_into(COLOURS[4]), 1, 0))
-    top = float(np.median(maps.potentials["unet"]))
+    top = float(np.percentile(maps.potentials["unet"], 90))
     for kind, values in maps.potentials.items():
         layers.append(to_layer(_POTENTIALS[kind], values, "viridis", top, values.max()))
     return layers
@@ -81,8 +81,9 @@ class EdgePanel(Panel):
         self.fill(row(self.run, self.remove), row("Show", self.shown), self.note)
 
     def refresh(self, changed: set[str]) -> None:
-        if changed & {"image", "model"}:
-            self._remove()
+        if changed & {"image", "model"} and self._overlay is not None:
+            self._overlay.empty(*self._maps())
+            self.shown.clear()
         self.remove.require((self._overlay, "There are no maps."))
         about = "A potential is the distance to the nearest edge. The true one needs every bone drawn."
         self.note.say(self.require_inputs(self.run) or about)
@@ -100,6 +101,7 @@ class EdgePanel(Panel):
     def _add(self, layers: list[FullLayerData]) -> None:
         overlay = self._overlay = self.session.overlay
         names = [options["name"] for _, options, _ in layers]
+        overlay.empty(*(self._maps().keys() - names))
         self.shown.offer(list(dict.fromkeys(_group(name) for name in names)))
         steps = [partial(overlay.put, each) for each in reversed(layers)]
         self.session.in_turns("maps", [*steps, partial(self._show_only, self.shown.currentText())])

@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_alssm.plugin.controls import Button, Fold, Note, Panel, RunBar, row, settings_of
 from napari_alssm.plugin.inputs import ImageChooser, ModelChooser
+from napari_alssm.plugin.results_panel import ResultsPanel
 from napari_alssm.result import Result
 
 SEED_TIP = "The same seed gives the same outline samples."
@@ -19,19 +20,26 @@ class MethodPanel(Panel):
     run: Button
 
     def __init__(
-        self, napari_viewer: ViewerModel, method: Callable[..., Any], preset_tip: str, tips: Mapping[str, str]
+        self,
+        napari_viewer: ViewerModel,
+        method: Callable[..., Any],
+        preset_tip: str,
+        tips: Mapping[str, str],
+        names: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(napari_viewer)
-        self.preset, self.settings = settings_of(method, {"preset": preset_tip}), settings_of(method, tips)
+        self.preset = settings_of(method, {"preset": preset_tip}, names)
+        self.settings = settings_of(method, tips, names)
         self.note = Note()
 
     def lay_out(self, alone: bool, buttons: Sequence[Button], below: Sequence[QWidget] = ()) -> None:
-        """Opened `alone`, the panel also chooses the image and the model, and shows its own progress."""
+        """Opened `alone`, the panel also has the image, the model, the progress and the results."""
         more = Fold("Settings", lambda: self.settings.native, "The seed, and the method's variants.")
         controls = [row(self.preset.native, *buttons), more, self.note, *below]
         if alone:
             self.images, self.models = ImageChooser(self.session.viewer), ModelChooser(self.session.viewer)
-            controls = [self.images, self.models, *controls, RunBar(self.session.runner)]
+            self.results = ResultsPanel(self.session.viewer, in_study=False)
+            controls = [self.images, self.models, *controls, RunBar(self.session.runner), self.results]
         self.fill(*controls)
 
     def refresh(self, changed: set[str]) -> None:
@@ -50,4 +58,9 @@ def describe_result(result: Result | None) -> str:
         bones = ", ".join(bone.name for bone in instance.bones)
         doubts = "" if instance.status == "ok" else f" Review: {instance.message}"
         lines.append(f"Outlined {bones} ({found}).{doubts}")
+    doubtful = [each for each in result.measures if each.status != "ok"]
+    if doubtful and result.status == "ok":
+        lines.append(
+            f"{len(doubtful)} of {len(result.measures)} measures are in doubt. {doubtful[0].message}"
+        )
     return "\n".join(lines)

@@ -12,11 +12,13 @@ from qtpy.compat import isalive
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.plugin.controls import Button, Note, Panel, row
+from napari_alssm.plugin.controls import Button, Note, Panel, plain_tip, row
+from napari_alssm.plugin.drawing import DRAWING, SMOOTH
 from napari_alssm.plugin.inputs import ImageChooser
 from napari_alssm.plugin.jobs import Job, Runner, notifying
 from napari_alssm.plugin.layers import radiograph_to_layer
 from napari_alssm.plugin.runs import draw_result
+from napari_alssm.study.folder_review import open_study
 from napari_alssm.study.image_record import Record
 from napari_alssm.study.review import Study
 
@@ -54,10 +56,18 @@ class Navigator(Panel):
                 if path.suffix != ".alssm" and not path.is_dir():
                     skipped.append(f"{path.name}, because {reason}")
 
-            return Study(folder, on_skip=note, progress=job.report), skipped
+            return open_study(folder, on_skip=note, progress=job.report), skipped
 
         self.loader.cancel()
         self.loader.start("Opening the study", work, self._on_study)
+
+    def close_study(self) -> None:
+        """Save what is unsaved and stop saving. The drawing goes too, since it would look saved."""
+        session = self.session
+        self.loader.cancel()
+        session.leave()
+        session.update(study=None, case=None)
+        session.overlay.remove(DRAWING, SMOOTH)
 
     def step(self, by: int) -> None:
         study = self.session.study
@@ -70,7 +80,7 @@ class Navigator(Panel):
         assert study is not None
 
         def work(_: Job) -> tuple[Case, Radiograph, list[Outline]]:
-            image = case.read()
+            image = study.read_image(case)
             return case, image, study.read_drawn(case, image)
 
         self.position = study.cases.index(case)
@@ -94,7 +104,9 @@ class Navigator(Panel):
             if "case" in changed:
                 self.position = study.cases.index(case)
             place = f"{study.cases.index(case) + 1}/{len(study.cases)}"
-            self.title.say(f"{place}  {case.name}: {study.standings[case.name].state}")
+            standing = study.standings[case.name]
+            self.title.say(f"{place}  {case.name}: {standing.state}")
+            self.title.setToolTip(plain_tip(standing.remark))
         self.previous.require((self.position > 0, "This is the first image."))
         self.next.require((self.position < len(study.cases) - 1, "This is the last image."))
 

@@ -72,11 +72,14 @@ class Overlay:
             return layer
         layer = Layer.create(data, options | ({} if self.image is None else placement(self.image)), kind)
         selected = self.viewer.layers.selection.active
+        mode = getattr(selected, "mode", None)
         claim = _claims[layer] = _Claim(self._reference, options["name"], "", for_editing)
-        self.viewer.layers.insert(self._find_level(layer, for_editing), layer)
+        level = self._find_level(layer, for_editing)
+        self.viewer.layers.append(layer)  # inserting further down makes Qt warn
+        self.viewer.layers.move(len(self.viewer.layers) - 1, level)
         claim.name = layer.name
         if selected is not None:
-            self.viewer.layers.selection.active = selected
+            self.viewer.layers.selection.active, selected.mode = selected, mode
         if not for_editing:
             layer.editable = not isinstance(layer, Shapes)  # an edit would not change the numbers
             layer.events.data.connect(_give_up)
@@ -86,10 +89,11 @@ class Overlay:
         return layer
 
     def empty(self, *roles: str) -> None:
-        """Take the content out of layers. An Image layer cannot be empty, and is removed."""
+        """Take the content out of layers."""
         for role, layer in self.layers.items():
             if role in roles and isinstance(layer, Image):
-                self.viewer.layers.remove(layer)
+                layer.visible = False
+                _refill(layer, np.zeros((2, 2), np.float32), {})
             elif role in roles and isinstance(layer, Surface):
                 _refill(layer, (np.empty((0, 2)), np.empty((0, 3), int), np.empty(0)), {})
             elif role in roles and len(layer.data):
@@ -97,7 +101,7 @@ class Overlay:
 
     def take_up(self, layer: Layer, mode: str) -> None:
         """Put a layer's tool in the user's hand."""
-        layer.visible = True
+        set_visible(layer, True)
         self.viewer.layers.selection.active = layer
         layer.mode = mode
 
@@ -113,6 +117,12 @@ class Overlay:
             return layers.index(self.image) + 1
         edited = [layers.index(each) for each in self.layers.values() if _claims[each].for_editing]
         return len(layers) if for_editing else min(edited, default=len(layers))
+
+
+def set_visible(layer: Layer, visible: bool) -> None:
+    """napari drops a layer's tool whenever its visibility is set, even to what it was."""
+    if layer.visible != visible:
+        layer.visible = visible
 
 
 def is_users_edit(event: Any) -> bool:
@@ -133,9 +143,10 @@ def _refill(layer: Layer, data: Any, options: dict[str, Any]) -> None:
         if isinstance(layer, Shapes):
             _refill_shapes(layer, data, options)
             return
+        if isinstance(layer, Points):
+            layer.selected_data = set()
+            layer.current_size = options.get("size", layer.current_size)
         layer.data = data
-        if isinstance(layer, Points) and "size" in options:
-            layer.current_size = options["size"]
         for key in _CONTENT[type(layer)] if len(data) else ():
             if key in options:
                 setattr(layer, key, options[key])

@@ -69,7 +69,7 @@ def band_to_layer(result: Result) -> FullLayerData:
 
 
 def samples_to_layer(curves: Sequence[tuple[np.ndarray, bool]], *, visible: bool = True) -> FullLayerData:
-    """Up to `MOST_CONTOURS` of each bone's ((S, N, 2) samples, closed), as Vectors: Shapes would take seconds."""
+    """Each bone's ((S, N, 2) samples, closed), as Vectors: a Shapes layer would take seconds."""
     segments = [np.empty((0, 2, 2))]
     for samples, closed in curves:
         draws = _spread_evenly(len(samples), MOST_CONTOURS)
@@ -77,7 +77,7 @@ def samples_to_layer(curves: Sequence[tuple[np.ndarray, bool]], *, visible: bool
             to_segments(samples[draws][:, _spread_evenly(samples.shape[1], CONTOUR_POINTS)], closed)
         )
     width = line_width(samples[0] for samples, _ in curves if len(samples)) / 2
-    options = {"edge_color": COLOURS[4], "edge_width": width, "opacity": 0.12, "visible": visible}
+    options = {"edge_color": COLOURS[3], "edge_width": width, "opacity": 0.12, "visible": visible}
     return _to_vectors(np.concatenate(segments), SAMPLES, options)
 
 
@@ -91,14 +91,14 @@ def widths_to_layer(result: Result, chosen: Measure | None = None) -> FullLayerD
         and np.isfinite(measure.segment).all()
     ]
     ends = np.array([measure.segment for measure in shown]).reshape(-1, 2, 2)
-    others = (1.0, 1.0, 1.0, 0.9 if chosen is None else 0.3)
+    faint = f"{COLOURS[4]}{'ff' if chosen is None else '50'}"
     options = {
         "features": {
             key: np.array([getattr(measure, key) for measure in shown])
             for key in ("instance", "joint", "measure", "value", "unit")
         },
-        "edge_color": [(0.94, 0.89, 0.26, 1.0) if each is chosen else others for each in shown] or "white",
-        "edge_width": line_width(bone.mean for bone in _bones(result)),
+        "edge_color": [COLOURS[5] if each is chosen else faint for each in shown] or "white",
+        "edge_width": line_width(bone.mean for bone in _bones(result)) * (1 if chosen is None else 2),
     }
     return _to_vectors(to_segments(ends, closed=False), WIDTHS, options)
 

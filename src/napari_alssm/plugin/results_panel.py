@@ -1,6 +1,7 @@
 """The Results step: the table of measures, and getting it out."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,13 @@ from napari_alssm.study.saved_result import reject_joints
 class ResultsPanel(Panel):
     """`Result.measurements` for the image, and `Study.tabulate` for the export."""
 
-    def __init__(self, napari_viewer: ViewerModel) -> None:
+    def __init__(self, napari_viewer: ViewerModel, in_study: bool = True) -> None:
         super().__init__(napari_viewer)
-        self.exporter = Runner()
+        self.exporter, self._in_study = Runner(), in_study
         self._shown: Result | None = None
         self.table = MeasureTable()
         self.table.setFixedHeight(240)
-        self.table.selectionModel().selectionChanged.connect(self._point_out)
+        self.table.itemSelectionChanged.connect(self._point_out)
         self.note = Note()
         self.copy = Button("Copy", "Copy this image's rows, to paste into a spreadsheet.", self._copy)
         self.export = Button("Export image…", "Save this image's rows as CSV.", self._export_image)
@@ -50,12 +51,14 @@ class ResultsPanel(Panel):
         session = self.session
         if changed & {"result", "rejected"}:
             self._shown = session.result and reject_joints(session.result, session.rejected)
-            if "image" in changed:
-                self.table.clearSelection()
             self.table.show_measures(self._shown.measures if self._shown else [])
         for button in (self.copy, self.export):
             button.require((session.result, NO_RESULT))
         self.export_study.require((session.study, NO_STUDY))
+        if not self._in_study:
+            self.export_study.hide()
+            if self.parent() is not None or session.result is None:
+                self.setVisible(session.result is not None)
         self.table.setVisible(bool(self.table.measures))
         self._describe()
 
@@ -83,7 +86,8 @@ class ResultsPanel(Panel):
 
     def _copy(self) -> None:
         text = self.tabulate().map(defuse_formula).to_csv(sep="\t", index=False, lineterminator="\n")
-        QApplication.clipboard().setText(text)
+        clipboard: Any = QApplication.clipboard()
+        clipboard.setText(text)
 
     def _ask_path(self, name: str) -> str:
         folder = self.session.study.folder if self.session.study else Path()
@@ -106,7 +110,7 @@ class ResultsPanel(Panel):
         def work(job: Job) -> str:
             table = study.tabulate(job.report)
             write_table(table, path)
-            return f"Saved {len(table)} rows, for {table.image.nunique()} of {len(study.cases)} images, to {path}."
+            return f"Saved the rows of {table.image.nunique()} of {len(study.cases)} images to {path}."
 
         if path := self._ask_path("measurements.csv"):
             self.exporter.start("Exporting", work, show_info)
@@ -114,7 +118,9 @@ class ResultsPanel(Panel):
 
 def zoom_to_joint(viewer: ViewerModel, image: Image, result: Result, measure: Measure) -> None:
     """Fill the canvas with a measure's joint: where it was measured, and the bones on each side."""
-    joint = next(each for each in result.anatomy.joints if each.name == measure.joint)
+    joint = next((each for each in result.anatomy.joints if each.name == measure.joint), None)
+    if joint is None:
+        return
     bones = [
         each.points
         for each in result.outlines

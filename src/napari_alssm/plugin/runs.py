@@ -12,8 +12,9 @@ from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.plugin import result_layers
 from napari_alssm.plugin.jobs import Job
 from napari_alssm.plugin.layers import radiograph_from_layer
+from napari_alssm.plugin.overlay import set_visible
 from napari_alssm.plugin.session import Session
-from napari_alssm.plugin.show import list_layers
+from napari_alssm.plugin.show import list_layers, shows_samples
 from napari_alssm.result import Result
 from napari_alssm.study.saved_result import reject_joints, rescale
 
@@ -80,16 +81,20 @@ def fit_study(session: Session) -> None:
         return
 
     def done(_: None) -> None:
-        if session.study is study and session.case is not None and session.result is None:
-            if fit := study.read(session.case).latest:
-                session.update(automatic=fit.automatic, result=fit.result)
-                draw_result(session, fit.result)
+        case = session.case if session.study is study and not session.runner.busy else None
+        fit = case and study.read(case).latest
+        if fit and (session.result is None or session.result.model != fit.result.model):
+            session.update(automatic=fit.automatic, result=fit.result)
+            draw_result(session, fit.result)
 
     session.background.start("Fitting the study", lambda job: study.fit_remaining(model, job.report), done)
 
 
 def publish(session: Session, automatic: Result, result: Result) -> None:
     """Make a result the session's, and draw it."""
+    samples = session.overlay.layers.get(result_layers.SAMPLES)
+    if samples is not None and session.result is not None and session.result.method != result.method:
+        set_visible(samples, shows_samples(result))
     draw_result(session, result)
     session.update(automatic=automatic, result=result, accepted=False)
     session.tell("ran")

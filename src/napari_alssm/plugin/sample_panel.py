@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.model import sampling
 from napari_alssm.model.model import Model
+from napari_alssm.model.snapshot import Snapshot
 from napari_alssm.plugin import result_layers
 from napari_alssm.plugin.controls import Button, Choice, row
 from napari_alssm.plugin.jobs import Job
 from napari_alssm.plugin.layers import COLOURS
 from napari_alssm.plugin.method_panel import SEED_TIP, MethodPanel
+from napari_alssm.plugin.overlay import set_visible
 from napari_alssm.plugin.plots import Plot
 from napari_alssm.plugin.runs import draw_result, run_method
+from napari_alssm.plugin.show import shows_samples
 from napari_alssm.plugin.tables import format_unit
 from napari_alssm.result import Measure, Result
-
-if TYPE_CHECKING:
-    from napari_alssm.model.snapshot import Snapshot
 
 LIVE_CONTOURS, TRACE_POINTS = 60, 300
 _SETTINGS = {
@@ -36,7 +37,11 @@ class SamplePanel(MethodPanel):
 
     def __init__(self, napari_viewer: ViewerModel, alone: bool = True) -> None:
         super().__init__(
-            napari_viewer, Model.sample, "default measures best; seise is the knee paper's.", _SETTINGS
+            napari_viewer,
+            Model.sample,
+            "default measures best; seise is the knee paper's.",
+            _SETTINGS,
+            vars(sampling),
         )
         self.snapshot: Snapshot | None = None
         self._job: Job | None = None
@@ -52,7 +57,7 @@ class SamplePanel(MethodPanel):
         self.lay_out(alone, [self.run, self.stop], [self._chooser, self.plot])
 
     def sample(self) -> None:
-        settings = self.preset.asdict() | self.settings.asdict() | {"box": self.session.box}
+        settings: dict[str, Any] = self.preset.asdict() | self.settings.asdict() | {"box": self.session.box}
 
         def method(model: Model, image: Radiograph, job: Job) -> Result:
             watch = partial(job.post, self._on_draws)
@@ -71,7 +76,7 @@ class SamplePanel(MethodPanel):
             if job.abandoned and self._drawn:  # take its contours away
                 self.snapshot = None
                 draw_result(session, session.result)
-        fitted = not running and session.result is not None and session.result.method.startswith("fit")
+        fitted = not running and session.result is not None and not shows_samples(session.result)
         if "image" in changed or ("result" in changed and fitted):
             self.snapshot = None
         super().refresh(changed)
@@ -104,7 +109,7 @@ class SamplePanel(MethodPanel):
     def _show_draws(self) -> None:
         if self.snapshot is not None:
             curves = [(draws, self.snapshot.closed[name]) for name, draws in self._drawn.items()]
-            self.session.overlay.put(result_layers.samples_to_layer(curves)).visible = True
+            set_visible(self.session.overlay.put(result_layers.samples_to_layer(curves)), True)
 
     def _find_measure(self, key: str) -> Measure | None:
         result = self.session.result if self._job is None else None

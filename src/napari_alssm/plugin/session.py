@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
+from qtpy.compat import isalive
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_alssm.plugin.jobs import Runner, deliver, notifying
@@ -68,7 +69,9 @@ class Session(QObject):
         self.rejected: dict[tuple[str, str], str] = {}
         self.runner, self.background = Runner(), Runner()
         self._waiting: list[tuple[str, Callable[[], Any]]] = []
-        self._turns = QTimer(self, interval=1, timeout=self._take_turn)
+        self._turns = QTimer(self)
+        self._turns.setInterval(1)
+        self._turns.timeout.connect(self._take_turn)
         viewer.layers.events.inserted.connect(self._on_layers)
         viewer.layers.events.removed.connect(self._on_layers)
         self._on_layers()
@@ -76,7 +79,7 @@ class Session(QObject):
     @classmethod
     def of(cls, viewer: ViewerModel) -> Session:
         """The viewer's session, which lasts for as long as one of its panels does."""
-        viewer = inspect.unwrap(viewer)  # type: ignore[arg-type]
+        viewer = inspect.unwrap(viewer)
         return _sessions.get(id(viewer)) or _sessions.setdefault(id(viewer), cls(viewer))
 
     @property
@@ -111,11 +114,12 @@ class Session(QObject):
         self._waiting = [each for each in self._waiting if each[0] not in ("result", "correction", "maps")]
 
     def in_turns(self, topic: str, steps: Iterable[Callable[[], Any]]) -> None:
-        """Take slow steps one at a time, with the window answering in between. They replace the topic's last."""
+        """Take slow steps with the window answering in between, in place of the topic's waiting ones."""
         self._waiting = [each for each in self._waiting if each[0] != topic] + [
             (topic, step) for step in steps
         ]
-        self._turns.start()
+        if isalive(self._turns):  # panels are still hidden while Python exits
+            self._turns.start()
 
     def _take_turn(self) -> None:
         if self._waiting:

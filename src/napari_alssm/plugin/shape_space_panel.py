@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.backend_bases import MouseButton
 from napari.components import ViewerModel
+from qtpy.QtWidgets import QWidget
 
 from napari_alssm.plugin.controls import NO_MODEL, Button, Choice, Note, Panel, row
 from napari_alssm.plugin.inputs import ModelChooser
@@ -36,7 +37,7 @@ class ShapeSpacePanel(Panel):
         )
         self.centre = Button("Reset", "Put the cross back at the origin.", self._choose_space)
         tip = "Drag the cross. Dots are training shapes; the brighter the map, the less like them a shape is."
-        places = (0.1, 0.38, 0.43, 0.54), (0.56, 0.3, 0.43, 0.68), (0.1, 0.06, 0.86, 0.12)
+        places = (0.13, 0.38, 0.42, 0.54), (0.57, 0.3, 0.42, 0.68), (0.13, 0.06, 0.84, 0.12)
         self.plot = Plot(self.session.viewer, 270, tip, *places)
         self.plot.axes[1].set_axis_off()
         self.plot.axes[1].set_aspect("equal")
@@ -49,7 +50,11 @@ class ShapeSpacePanel(Panel):
         self.plot.mpl_connect("draw_event", self._on_draw)
         for event in ("button_press_event", "motion_notify_event"):
             self.plot.mpl_connect(event, self._on_mouse)
-        self._controls = [row(self.bone, self.prior), row(self.across, self.up, self.centre), self.plot]
+        self._controls: list[QWidget] = [
+            row(self.bone, self.prior),
+            row(self.across, self.up, self.centre),
+            self.plot,
+        ]
         if alone:
             self.models = ModelChooser(napari_viewer)
         self.fill(*([self.models] if alone else []), *self._controls, self.note)

@@ -38,12 +38,12 @@ def show(
         The Image layer to draw on, or a radiograph to add. By default it is the layer that has the result's
         file name, else the topmost one of its size.
     """
-    viewer = inspect.unwrap(viewer or napari.current_viewer() or napari.Viewer())  # type: ignore[arg-type]
+    viewer = inspect.unwrap(viewer or napari.current_viewer() or napari.Viewer())
     if isinstance(image, Radiograph):
         pixels, options, _ = radiograph_to_layer(image)
         shown = (layer for layer in viewer.layers if isinstance(layer, Image) and layer.data is pixels)
         image = next(shown, None) or viewer.add_image(pixels, **options)
-    overlay = Overlay(viewer, _find_image(result, viewer) if image is None else inspect.unwrap(image))
+    overlay = Overlay(viewer, getattr(image, "__wrapped__", image) or _find_image(result, viewer))
     if not result.instances:
         overlay.empty(*result_layers.ROLES)
         show_warning(result.message)
@@ -54,13 +54,18 @@ def show(
 
 
 def list_layers(result: Result) -> Iterator[FullLayerData]:
-    """A result's layers from the bottom up. A fit's samples are hidden at first: its band says the same."""
+    """A result's layers, from the bottom up."""
     curves = [(bone.samples, bone.closed) for instance in result.instances for bone in instance.bones]
     yield result_layers.band_to_layer(result)
-    yield result_layers.samples_to_layer(curves, visible=not result.method.startswith("fit"))
+    yield result_layers.samples_to_layer(curves, visible=shows_samples(result))
     yield result_layers.map_to_layer(result)
     yield result_layers.widths_to_layer(result)
     yield result_layers.mean_to_layer(result)
+
+
+def shows_samples(result: Result) -> bool:
+    """A fit's samples are hidden at first: they are Gaussian, so its band says the same."""
+    return not result.method.startswith("fit")
 
 
 def list_images(viewer: ViewerModel) -> list[Image]:

@@ -1,7 +1,7 @@
 """The Study step: the folder, and each image's state."""
 
 from collections import Counter
-from typing import get_args
+from typing import Any, get_args
 
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
@@ -16,6 +16,7 @@ from napari_alssm.plugin.controls import (
     Fold,
     Note,
     Panel,
+    configure,
     plain_tip,
     row,
     swatch,
@@ -35,15 +36,19 @@ class StudyPanel(Panel):
     def __init__(self, napari_viewer: ViewerModel, navigator: Navigator) -> None:
         super().__init__(napari_viewer)
         self._navigator = navigator
+        self._items: list[QTreeWidgetItem] = []
         self._listed: dict[str, Standing] = {}
         self._icons = {state: swatch(colour) for state, colour in _STATE_COLOURS.items()}
         self.open = Button("Open folder…", "Open a folder of radiographs, or a dataset.", self._browse)
-        self.fit_all = Button("Fit all", "Fit every image that is not accepted or corrected.", self._fit_all)
-        self.list = QTreeWidget(
-            columnCount=2, rootIsDecorated=False, uniformRowHeights=True, headerHidden=True
+        self.fit_all = Button(
+            "Fit all", "Fit every image that has no accepted or corrected fit.", self._fit_all
         )
-        self.list.header().setStretchLastSection(False)
-        self.list.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.list = configure(
+            QTreeWidget(), columnCount=2, rootIsDecorated=False, uniformRowHeights=True, headerHidden=True
+        )
+        header: Any = self.list.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # so that the keys reach the viewer
         self.list.setFixedHeight(170)
@@ -69,16 +74,17 @@ class StudyPanel(Panel):
         if "study" in changed:
             self._listed.clear()
             self.list.clear()
-            self.list.addTopLevelItems([QTreeWidgetItem([case.name]) for case in study.cases])
+            self._items = [QTreeWidgetItem([case.name]) for case in study.cases]
+            self.list.addTopLevelItems(self._items)
         for number, case in enumerate(study.cases):
             standing = study.standings[case.name]
             if self._listed.get(case.name) is not standing:
-                self._listed[case.name], item = standing, self.list.topLevelItem(number)
+                self._listed[case.name], item = standing, self._items[number]
                 item.setText(1, standing.state)
                 item.setIcon(1, self._icons[standing.state])
                 item.setToolTip(1, plain_tip(standing.remark))
         if "case" in changed and session.case is not None:
-            self.list.setCurrentItem(self.list.topLevelItem(study.cases.index(session.case)))
+            self.list.setCurrentItem(self._items[study.cases.index(session.case)])
         counts = Counter(standing.state for standing in study.standings.values())
         self.note.say(", ".join(f"{counts[state]} {state}" for state in get_args(State) if counts[state]))
 

@@ -16,7 +16,18 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget
 
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.controls import BUSY, NO_MODEL, Button, Choice, Fold, Note, Panel, row, settings_of
+from napari_alssm.plugin.controls import (
+    BUSY,
+    NO_MODEL,
+    Button,
+    Choice,
+    Fold,
+    Note,
+    Panel,
+    configure,
+    row,
+    settings_of,
+)
 from napari_alssm.plugin.inputs import MODEL_FILES
 from napari_alssm.plugin.jobs import Job, Runner
 from napari_alssm.plugin.layers import COLOURS
@@ -30,11 +41,11 @@ if TYPE_CHECKING:
     from napari_alssm.model.model import Model
 
 OFFERED = 5
-_STUDY, _BROWSE = "this study's drawn and accepted outlines", "another dataset…"
+_STUDY, _BROWSE = "this study's accepted outlines", "another dataset…"
 _SETTINGS = {
     "seed": "Chooses the held-out images and the network's start.",
     "kernel": "The GPLVM's kernel; linear is PCA.",
-    "encoder": "A pretrained ResNet-18, by its name on the Hugging Face hub or its folder. Empty: random weights.",
+    "encoder": "A ResNet-18: its name on the Hugging Face hub, or its folder. Empty: random weights.",
 }
 
 
@@ -53,13 +64,15 @@ class TrainPanel(Panel):
         self.source.addItems([_STUDY, _BROWSE])
         self.source.textActivated.connect(self._choose_source)
         self.carry_on = QCheckBox("Carry on from the present model")
-        self.limit, self.settings = Container(), Container()
+        self.limit: Container = Container()
+        self.settings: Container = Container()
         self.run = Button("Train", "Train a model, and save it in the folder.", self.train)
         self._run_row = row(self.run)
         self.plot = Plot(self.session.viewer, 90, "The network's training loss.", (0.14, 0.2, 0.83, 0.74))
         self.plot.hide()
         self.note, self.offer_title = Note(), Note("Least certain, so best to outline next:")
-        self.offer = QListWidget(toolTip="Click an image to open it.", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.offer = configure(QListWidget(), toolTip="Click an image to open it.")
+        self.offer.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.offer.setFixedHeight(70)
         self.offer.itemClicked.connect(
             lambda item: navigator.open_case(self._uncertain[self.offer.row(item)])
@@ -131,7 +144,8 @@ class TrainPanel(Panel):
         self._train = train
         self.limit = settings_of(train, {"minutes": "The limit for all of training."})
         self.settings = settings_of(train, _SETTINGS)
-        self._run_row.layout().insertWidget(0, self.limit.native)
+        line: Any = self._run_row.layout()
+        line.insertWidget(0, self.limit.native)
         self.refresh(set())
 
     def _on_loss(self, loss: float) -> None:
@@ -172,13 +186,13 @@ def describe_model(model: Model | None) -> str:
         return ""
     card = model.card
     return (
-        f"Present model: trained on {card.training_cases}, tested on {card.held_out_cases} held out. "
-        f"Error {card.error:.2f} px; the 90% band holds {card.coverage:.0%} of the outline."
+        f"The present model, on {card.held_out_cases} held-out cases: error {card.error:.2f} px; "
+        f"the 90% band holds {card.coverage:.0%} of the outline."
     )
 
 
 def _save_anew(model: Model, folder: Path, job: Job) -> str:
-    """Save without replacing a file, and return the name. A model that cannot be saved is still worth having."""
+    """Save under a new name, and return it. A model that cannot be saved is still worth having."""
     paths = (folder / f"{model.anatomy.name}-{number}.alssm" for number in count(1))
     path = next(path for path in paths if not path.exists())
     try:

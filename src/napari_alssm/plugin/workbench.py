@@ -6,11 +6,11 @@ from inspect import signature
 from typing import Any
 
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_alssm.plugin.calibration_panel import SpacingNote
-from napari_alssm.plugin.controls import Fold, Panel, RunBar
+from napari_alssm.plugin.controls import Fold, Panel, RunBar, configure
 from napari_alssm.plugin.inputs import ModelChooser
 from napari_alssm.plugin.navigator import Navigator
 
@@ -32,7 +32,7 @@ STEPS = {
 
 
 class Workbench(Panel):
-    """The image and the model on top, then the steps, one open at a time. `workbench["Fit"]` is a step's panel."""
+    """The image and the model, then the steps, one open at a time. `workbench["Fit"]` is a step's panel."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -47,10 +47,11 @@ class Workbench(Panel):
             step.header.toggled.connect(partial(self._close_others, name))
             column.addWidget(step)
         column.addStretch()
-        self.scroll_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroll_area = configure(QScrollArea(), widgetResizable=True)
+        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroll_area.setWidget(page)
-        self.setMinimumWidth(360)
+        self.setMinimumWidth(385)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.bars = [
             RunBar(each) for each in (self.navigator.loader, self.session.runner, self.session.background)
@@ -78,6 +79,13 @@ class Workbench(Panel):
                 self.models.load(models[0])
         if "anchors" in changed and (len(session.anchors) or session.box):
             self["Correct"]  # it shows the saved points
+
+    def event(self, event: QEvent | None) -> bool:
+        """napari closes a dock by letting go of its widget, which would otherwise carry on unseen."""
+        if event is not None and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.navigator.close_study()
+            self.deleteLater()
+        return super().event(event)
 
     def _make(self, name: str) -> Panel:
         module, _, kind = STEPS[name][0].partition(":")

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from napari_alssm.anatomy.definition import Anatomy, Bone
 from napari_alssm.anatomy.infer import infer_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
@@ -24,10 +25,12 @@ from napari_alssm.study.saved_result import (
     SavedResult,
     dump_result,
     gather_instances,
+    parse_measure,
     parse_result,
     reject_joints,
     rescale,
 )
+from napari_alssm.study.stored import read_stored
 
 KEY, VERSION = "workbench", 1
 UNFINISHED = "The drawing was not finished."
@@ -57,7 +60,7 @@ class Assessment:
         return float(np.mean(shares)) if shares else np.inf
 
     def tabulate(self, rejected: Rejections) -> pd.DataFrame:
-        """The result's measurements, with `automatic_value`, `automatic_sd` and the number of `corrections`."""
+        """The measurements, with `automatic_value`, `automatic_sd` and the number of `corrections`."""
         before = {(each.instance, each.joint, each.measure): each for each in self.automatic.measures}
         table = reject_joints(self.result, rejected).measurements
         rows = [before.get(key) for key in zip(table.instance, table.joint, table.measure, strict=True)]
@@ -122,7 +125,8 @@ class Record:
         if self.latest is None:
             return "new", ""
         result = self.latest.result
-        doubts = [each.message for each in (*result.instances, *result.measures) if each.status == "review"]
+        doubts = [each.message for each in result.instances if each.status == "review"]
+        doubts += [each.message for each in result.measures if each.status == "review"]
         if result.status == "ok" and not doubts:
             return "fitted", ""
         return "review", next(iter(doubts), result.message)
@@ -133,9 +137,8 @@ class Record:
         def convert(each: Assessment | None) -> Assessment | None:
             if each is None:
                 return None
-            return Assessment(
-                *(rescale(one, spacing, source) for one in (each.result, each.automatic)), each.box
-            )
+            result, automatic = (rescale(one, spacing, source) for one in (each.result, each.automatic))
+            return Assessment(result, automatic, each.box)
 
         return replace(self, latest=convert(self.latest), accepted=convert(self.accepted))
 
@@ -149,15 +152,14 @@ def read_record(path: Path) -> Record:
     drawn = tuple(each for each in outlines if each.sd is None)
     unseen = [each for each in outlines if each.sd is not None and not each.extra.get("accepted")]
     with reading(path, "an outline file"):
-        adopted = _adopt(unseen, file) if unseen else None
-        seen = file.extra.get("review") in ("accepted", "corrected")  # in a cohort's output folder
+        failed = KEY not in file.extra and file.extra.get("status") == "failed"
         own = file.extra.get(KEY, {"version": VERSION})
         if own["version"] != VERSION:
             raise InputError(f"{path} was written by a later release of napari-alssm: upgrade to open it.")
         return Record(
             drawn,
-            (None if seen else adopted) or _parse_assessment(own.get("latest")),
-            (adopted if seen else None) or _parse_assessment(own.get("accepted")),
+            _adopt(unseen, file, path) if unseen or failed else _parse_assessment(own.get("latest")),
+            _parse_assessment(own.get("accepted")),
             {(each["instance"], each["joint"]): each["reason"] for each in own.get("rejected", ())},
             (*own.get("replaced", ()), *map(set_aside, unseen)),
             file,
@@ -192,14 +194,18 @@ def _mark_unfinished(outline: Outline) -> Outline:
         extra.pop("rejected", None)
     if outline.message == UNFINISHED:
         extra |= {"unfinished": True, "rejected": True}
-    return StoredOutline(**vars(outline) | {"sd": None, "extra": extra})
+    own: dict[str, Any] = vars(outline) | {"sd": None, "extra": extra}
+    return StoredOutline(**own)
 
 
-def _adopt(outlines: Sequence[Outline], file: OutlineFile) -> Assessment:
-    """A fit that was written by something other than a study, which holds outlines but no measures."""
-    about = (str(file.extra.get(key, "")) for key in ("method", "model"))
-    anatomy, instances = infer_anatomy([outlines]), gather_instances(outlines)
-    result = SavedResult(file.image, anatomy, instances, file.spacing, file.spacing_source, *about)
+def _adopt(outlines: Sequence[Outline], file: OutlineFile, path: Path) -> Assessment:
+    """A fit that `alssm measure` or a script wrote, with its measures if they still go with its points."""
+    about = {key: str(file.extra.get(key, "")) for key in ("method", "model", "message")}
+    anatomy = infer_anatomy([outlines]) if outlines else Anatomy(name="bones", bones=(Bone(name="bone"),))
+    rows = file.extra.get("measurements", ()) if outlines and read_stored(path).is_as_measured else ()
+    spacing = {"spacing": file.spacing, "spacing_source": file.spacing_source}
+    given: dict[str, Any] = about | spacing | {"given": tuple(map(parse_measure, rows))}
+    result = SavedResult(file.image, anatomy, gather_instances(outlines), **given)
     return Assessment(result, result)
 
 

@@ -17,7 +17,7 @@ def spacing_from_line(ends: np.ndarray, length_mm: float, spacing: Spacing | Non
 
 
 def spacing_from_circle(rim: np.ndarray, diameter_mm: float, spacing: Spacing | None = None) -> Spacing:
-    """The spacing at which the circle that best fits (N, 2) pixels on a round marker's rim has a known diameter."""
+    """The spacing at which the circle through (N, 2) pixels on a marker's rim has a known diameter."""
     aspect = pixel_aspect(spacing)
     circle = len(rim) >= 3 and CircleModel.from_estimate(np.asarray(rim, float) * aspect)
     if not circle:

@@ -62,9 +62,8 @@ class Study:
         progress: ProgressCallback = ignore_progress,
     ) -> None:
         self.folder = Path(folder).absolute()
-        self._labels = LabelIndex.of(self.folder)
         self._lock = threading.RLock()
-        self.cases = find_cases(self._labels.images_folder, on_skip=on_skip)
+        self.cases = self._find_cases(on_skip)
         self.standings: dict[str, Standing] = {}
         for case in _count(self.cases, "Reading the study", progress):
             try:
@@ -72,9 +71,17 @@ class Study:
             except InputError as error:
                 self.standings[case.name] = Standing("review", str(error))
 
+    def locate(self, case: Case) -> Path:
+        """The outline file that holds the work on an image."""
+        return outline_file_beside(case.path)
+
+    def read_image(self, case: Case) -> Radiograph:
+        """The radiograph, with its side and any calibration."""
+        return case.read()
+
     def read(self, case: Case) -> Record:
         """The work on an image, with its measures at the present calibration."""
-        record = read_record(outline_file_beside(case.path))
+        record = read_record(self.locate(case))
         own = record.file.calibration or (case.spacing_mm and (case.spacing_mm, case.spacing_mm))
         return record.at_spacing(own, "user") if own else record
 
@@ -83,7 +90,7 @@ class Study:
         record = self.read(case)
         known = {outline.name for outline in record.labels if is_training_label(outline)}
         known |= {outline.name for outline in record.drawn}
-        others = self._labels.read(case.path, case.read if image is None else lambda: image, beside=False)
+        others = self._read_other_labels(case, image)
         return [*record.drawn, *(outline for outline in others if outline.name not in known)]
 
     def save_drawn(self, case: Case, outlines: Iterable[Outline]) -> None:
@@ -165,20 +172,20 @@ class Study:
         self._change(case, lambda old: replace(old, file=replace(old.file, calibration=spacing)))
 
     def fit_remaining(self, model: Model, progress: ProgressCallback = ignore_progress) -> None:
-        """Fit every image that is not accepted, unless this model has fitted it or a person has corrected it."""
+        """Fit every image that has no fit by this model, and none that a person corrected or accepted."""
 
         def is_due(record: Record) -> bool:
             fit = record.latest
-            return fit is None or not (len(fit.anchors) or fit.result.model == model.identifier)
+            done = fit is not None and (len(fit.anchors) > 0 or fit.result.model == model.identifier)
+            return record.accepted is None and not done
 
-        waiting = [case for case in self.cases if self.standings[case.name].state != "accepted"]
-        for case in _count(waiting, "Fitting the study", progress):
+        for case in _count(self.cases, "Fitting the study", progress):
             try:
                 if is_due(record := self.read(case)):
                     box = record.latest.box if record.latest else None
-                    result = model.fit(case.read(), box=box)
+                    result = model.fit(self.read_image(case), box=box)
                     with self._lock:  # a person may have worked on it meanwhile
-                        if is_due(record := self.read(case)) and record.accepted is None:
+                        if is_due(self.read(case)):
                             self.save_fit(case, result, box=box)
             except InputError as error:
                 self.standings[case.name] = Standing("review", str(error))
@@ -194,17 +201,9 @@ class Study:
 
     def list_examples(self, progress: ProgressCallback = ignore_progress) -> list[Case]:
         """The cases with drawn or accepted outlines, for `train`."""
-        examples = []
-        for case in _count(self.cases, "Reading labels", progress):
-            outlines = self._labels.read(case.path, case.read)
-            if outlines:
-                record = self.read(case)
-                unaccepted = {each.name for each in record.file.outlines} - {
-                    each.name for each in record.labels
-                }
-                outlines = tuple(each for each in outlines if each.name not in unaccepted)
-            if outlines:
-                examples.append(replace(case, outlines=outlines))
+        labelled = [case for case in self.cases if self.standings[case.name].state in ("accepted", "review")]
+        examples = [self._to_example(case) for case in _count(labelled, "Reading labels", progress)]
+        examples = [case for case in examples if case.outlines]
         if not examples:
             raise InputError(f"{self.folder} has no drawn or accepted outlines to train on.")
         return examples
@@ -229,16 +228,31 @@ class Study:
         """The model files in the folder, the newest first."""
         return sorted(self.folder.glob("[!.]*.alssm"), key=lambda path: -path.stat().st_mtime)
 
+    def _find_cases(self, on_skip: SkipCallback) -> list[Case]:
+        self._labels = LabelIndex.of(self.folder)
+        return find_cases(self._labels.images_folder, on_skip=on_skip)
+
+    def _has_other_labels(self, case: Case) -> bool:
+        return self._labels.has_labels(case.path, beside=False)
+
+    def _read_other_labels(self, case: Case, image: Radiograph | None) -> tuple[Outline, ...]:
+        return self._labels.read(case.path, case.read if image is None else lambda: image, beside=False)
+
+    def _to_example(self, case: Case) -> Case:
+        """The case as a dataset has it, less any fit that another program left beside the image."""
+        record = self.read(case)
+        unaccepted = {each.name for each in record.file.outlines} - {each.name for each in record.labels}
+        outlines = self._labels.read(case.path, case.read)
+        return replace(case, outlines=tuple(each for each in outlines if each.name not in unaccepted))
+
     def _change(self, case: Case, change: Callable[[Record], Record]) -> None:
         with self._lock:
             record = change(self.read(case))
-            write_record(
-                outline_file_beside(case.path), replace(record, file=replace(record.file, image=case.name))
-            )
+            write_record(self.locate(case), replace(record, file=replace(record.file, image=case.name)))
             self._note(case, record)
 
     def _note(self, case: Case, record: Record) -> None:
-        state, remark = record.judge(self._labels.has_labels(case.path, beside=False))
+        state, remark = record.judge(self._has_other_labels(case))
         self.standings[case.name] = Standing(
             state, remark, record.latest.uncertainty if record.latest else np.nan
         )

@@ -14,7 +14,8 @@ Rejections = Mapping[tuple[str, str], str]
 """The reason for each rejected (instance, joint)."""
 
 _ABOUT_RESULT = ("image", "spacing", "spacing_source", "method", "model", "message", "image_shape")
-_ABOUT_INSTANCE = ("name", "status", "message", "side", "side_source", "appears_as", "inverted")
+_ABOUT_SIDE = ("side", "side_source", "appears_as", "inverted")
+_ABOUT_INSTANCE = ("name", "status", "message", *_ABOUT_SIDE)
 _ABOUT_MEASURE = ("instance", "joint", "measure", "unit", "side_source", "status", "message")
 _POWERS = {"px": 1, "mm": 1, "px²": 2, "mm²": 2}
 
@@ -26,7 +27,7 @@ class SavedResult(Result):
     given: tuple[Measure, ...] = ()
 
     @property
-    def measures(self) -> list[Measure]:  # type: ignore[override]
+    def measures(self) -> list[Measure]:
         return list(self.given)
 
 
@@ -97,20 +98,22 @@ def parse_result(content: Mapping[str, Any]) -> SavedResult:
         )
         for entry in content["instances"]
     )
-    measures = tuple(
-        Measure(
-            value=float(_floats(entry["value"])),
-            sd=float(_floats(entry["sd"])),
-            samples=np.empty(0),
-            segment=_floats(entry["segment"]).reshape(2, 2),
-            **{key: entry[key] for key in _ABOUT_MEASURE},
-        )
-        for entry in content["measures"]
-    )
+    measures = tuple(map(parse_measure, content["measures"]))
     about = {key: content[key] for key in _ABOUT_RESULT}
     about |= {key: about[key] and tuple(about[key]) for key in ("spacing", "image_shape")}
     anatomy = Anatomy.model_validate(content["anatomy"])
     return SavedResult(anatomy=anatomy, instances=instances, given=measures, **about)
+
+
+def parse_measure(entry: Mapping[str, Any]) -> Measure:
+    """A stored measure, or a row of a table, which does not say where it was measured."""
+    return Measure(
+        value=float(_floats(entry["value"])),
+        sd=float(_floats(entry["sd"])),
+        samples=np.empty(0),
+        segment=_floats(entry.get("segment", [None] * 4)).reshape(2, 2),
+        **{key: entry[key] for key in _ABOUT_MEASURE},
+    )
 
 
 def gather_instances(outlines: Sequence[Outline]) -> tuple[Instance, ...]:
@@ -124,6 +127,7 @@ def gather_instances(outlines: Sequence[Outline]) -> tuple[Instance, ...]:
             tuple(_to_bone(each.name, each.closed, each.points, _floats(each.sd)) for each in group),
             group[0].status,
             group[0].message,
+            **{key: value for key, value in getattr(group[0], "extra", {}).items() if key in _ABOUT_SIDE},
         )
         for name, group in groups.items()
     )

@@ -56,7 +56,7 @@ def explore_gplvm(gplvm: Gplvm, closed: bool) -> ShapeSpace:
 
 
 def explore_modes(distribution: PointDistribution, shapes: np.ndarray) -> ShapeSpace:
-    """The major modes of `model.seise.shapes[i]` in standard deviations, with (N, 110, 2) shapes among them."""
+    """The major modes of `model.seise.shapes[i]`, in sds, with (N, 110, 2) training shapes among them."""
     major = distribution.truncate(max(distribution.major, 2))
     along = np.einsum("npc,kpc->nk", shapes - major.landmarks, major.modes) / np.sqrt(major.variances)
     shares = major.variances / distribution.variances.sum()

@@ -6,8 +6,6 @@ import inspect
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +15,7 @@ from typer import Argument, Option
 
 from napari_alssm import __version__
 from napari_alssm.errors import InputError
-from napari_alssm.progress import Progress, ProgressCallback
+from napari_alssm.terminal import report_skip, show_progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +91,7 @@ def demo(
     """Train on simulated knees, and measure one whose exact widths are known."""
     from napari_alssm.study.demo import run_demo
 
-    with _show_progress() as progress:
+    with show_progress() as progress:
         done = run_demo(**_given(folder=output), progress=progress)
     typer.echo("A simulated knee that the model has not seen:")
     _print_table(done.table)
@@ -129,8 +127,8 @@ def train(
 
     if output.is_dir():
         raise InputError(f"{output} is a folder: name the model file to write.")
-    with _show_progress() as progress:
-        cases = read_dataset(dataset, on_skip=_report_skip, progress=progress)
+    with show_progress() as progress:
+        cases = read_dataset(dataset, on_skip=report_skip, progress=progress)
         check_writable(output.parent)
         from napari_alssm.training.train import train as train_model
 
@@ -170,7 +168,7 @@ def measure(
 
     chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
     settings = MeasureSettings(**chosen, correct_magnification=correct_magnification)
-    with _show_progress("Finished images are kept; the same command carries on.") as progress:
+    with show_progress() as progress:
         summary = measure_cohort(
             model,
             paths,
@@ -179,7 +177,7 @@ def measure(
             workers=workers,
             scheduler=scheduler,
             progress=progress,
-            on_skip=_report_skip,
+            on_skip=report_skip,
         )
     _finish(summary, f"Wrote {output / 'measurements.csv'} and {output / 'report.html'}.")
 
@@ -213,14 +211,14 @@ def evaluate(
 
     chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
     settings = MeasureSettings(**chosen)
-    with _show_progress() as progress:
+    with show_progress() as progress:
         evaluation = cross_validate(
             dataset,
             output,
             settings,
             keep_models=keep_models,
             progress=progress,
-            on_skip=_report_skip,
+            on_skip=report_skip,
             **options,
         )
     _print_table(evaluation.comparison.summarise_outlines())
@@ -275,38 +273,3 @@ def _finish(summary: Summary, last_line: str) -> None:
         typer.echo(f"Kept {summary.reviewed} that a person reviewed or edited.")
     typer.echo(last_line)
     raise typer.Exit(SOME_FAILED if summary.failures else 0)
-
-
-def _report_skip(path: Path, reason: str) -> None:
-    from tqdm import tqdm
-
-    tqdm.write(f"Skipped {path}: {reason}.", file=sys.stderr)
-
-
-@contextmanager
-def _show_progress(after_stop: str = "") -> Iterator[ProgressCallback]:
-    """A bar with the time left. In a log, where a bar cannot be redrawn, a line every half minute."""
-    from tqdm import tqdm
-
-    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
-    terminal = sys.stderr.isatty()
-    pace = {"mininterval": 0.1} if terminal else {"mininterval": 30, "delay": 5, "ncols": 90}
-    bars: list[tqdm] = []
-
-    def show(progress: Progress) -> None:
-        if not bars or progress.fraction < bars[0].n - 1e-9:
-            if bars:
-                bars.pop().close()
-            shape = layout if terminal else layout + "\n"
-            bars.append(tqdm(total=1.0, bar_format=shape, leave=False, miniters=0, smoothing=0.05, **pace))
-        bars[0].set_description_str(progress.stage, refresh=terminal and progress.stage != bars[0].desc)
-        bars[0].update(min(progress.fraction, 1 - 1e-9) - bars[0].n)
-
-    try:
-        yield show
-    except KeyboardInterrupt:
-        tqdm.write(f"Stopped. {after_stop}", file=sys.stderr)
-        raise typer.Exit(130) from None
-    finally:
-        for bar in bars:
-            bar.close()

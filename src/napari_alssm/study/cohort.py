@@ -1,6 +1,5 @@
 """Measuring a cohort, in a way that can be stopped at any moment and carried on."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +13,8 @@ from napari_alssm.model.model import Model
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.study.cluster import measure_on_cluster
 from napari_alssm.study.job import Job
-from napari_alssm.study.listing import Listing, check_writable, write_listing
+from napari_alssm.study.listing import Listing, check_writable, make_absolute, write_listing
+from napari_alssm.study.merging import merge_with_earlier
 from napari_alssm.study.settings import MeasureSettings
 from napari_alssm.study.summary import Summary, summarise
 from napari_alssm.study.workers import FEW_IMAGES, choose_workers, measure_here, measure_in_processes
@@ -34,7 +34,7 @@ def measure_cohort(
     """Measure every radiograph in `paths`; write outline files, tables and a report into `folder`.
 
     Images that `folder` already holds, from the same content, model and settings, are not measured again.
-    A file that a person saved or reviewed is never overwritten.
+    A file that a person saved or reviewed is never overwritten, and earlier runs' images stay in the tables.
 
     Parameters
     ----------
@@ -49,15 +49,18 @@ def measure_cohort(
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
     settings = settings or MeasureSettings()
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (keeps links, as the images' paths do)
+    folder = make_absolute(folder)
     job = Job(model if isinstance(model, Model) else load_model(model), settings, folder)
+    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     progress(Progress("Finding images", 0.0))
     if settings.needs_labels:
-        cases = _read_labelled(paths, on_skip)
+        cases = _read_labelled(given, on_skip)
     else:
-        cases = find_cases(paths, on_skip=on_skip, exclude=[folder])
+        cases = find_cases(given, on_skip=on_skip, exclude=[folder])
     check_writable(folder)
     listing = Listing(folder, job.model.anatomy, cases, settings.correct_magnification)
+    cases, earlier = merge_with_earlier(listing, [make_absolute(path) for path in given])
+    listing = replace(listing, cases=[*earlier, *cases])
     write_listing(listing)
 
     pending = []
@@ -66,7 +69,7 @@ def measure_cohort(
         if job.needs(case):
             pending.append(case)
     measure_cases(job, pending, workers, scheduler, progress)
-    return replace(summarise(listing, progress), measured=len(pending))
+    return replace(summarise(listing, progress, earlier=len(earlier)), measured=len(pending))
 
 
 def measure_cases(
@@ -94,9 +97,8 @@ def measure_cases(
             progress(Progress(stage, number / len(cases)))
 
 
-def _read_labelled(paths: str | Path | Iterable[str | Path], on_skip: SkipCallback) -> list[Case]:
-    given = [paths] if isinstance(paths, str | Path) else list(paths)
-    if len(given) != 1 or not Path(given[0]).is_dir():
+def _read_labelled(given: Sequence[Path], on_skip: SkipCallback) -> list[Case]:
+    if len(given) != 1 or not given[0].is_dir():
         raise InputError("The true potential needs labels: give one dataset folder.")
-    folder = Path(given[0]).absolute()
+    folder = given[0].absolute()
     return read_dataset(folder.parent if folder.name.lower() == "images" else folder, on_skip=on_skip)

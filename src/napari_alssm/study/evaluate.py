@@ -1,6 +1,5 @@
 """Cross-validating the whole of training on a labelled dataset."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +15,9 @@ from napari_alssm.io.discovery import SkipCallback, ignore_skip
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.study.cohort import measure_cases
 from napari_alssm.study.comparison import Comparison, compare_folder
-from napari_alssm.study.evaluation_report import write_evaluation
+from napari_alssm.study.evaluation_report import PAGE, write_evaluation
 from napari_alssm.study.job import Job
-from napari_alssm.study.listing import Listing, check_writable, write_listing
+from napari_alssm.study.listing import Listing, check_writable, is_output_folder, make_absolute, write_listing
 from napari_alssm.study.settings import MeasureSettings
 from napari_alssm.study.stored import read_stored
 from napari_alssm.study.summary import Summary, summarise
@@ -77,7 +76,7 @@ def evaluate(
         For `train`, such as `minutes` or `steps`, which are for each fold.
     """
     settings = settings or MeasureSettings()
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (keeps links, as the images' paths do)
+    folder = make_absolute(folder)
     cases = read_dataset(dataset, on_skip=on_skip, progress=progress)
     assigned = assign_folds(cases, folds, settings.seed)
     _check_folder(folder, cases)
@@ -119,6 +118,8 @@ def evaluate(
 
 def _check_folder(folder: Path, cases: Sequence[Case]) -> None:
     """A person's file can be neither overwritten nor scored as the model's, and results are not labels."""
+    if is_output_folder(folder) and (folder / "measurements.csv").exists() and not (folder / PAGE).exists():
+        raise InputError(f"{folder} holds a cohort's results: choose another folder for the evaluation.")
     for case in cases:
         path = folder / case.output
         if path.parent == case.path.parent:

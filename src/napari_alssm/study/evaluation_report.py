@@ -16,6 +16,7 @@ from napari_alssm.study.outline_error import FAILURE, MARGIN, MISSING
 from napari_alssm.study.report import write_page
 from napari_alssm.study.thumbnails import LABEL_COLOUR, draw_thumbnail
 
+PAGE = "evaluation.html"
 WORST_CASES = 12
 _BLUE, _ORANGE, _GREY = "#2a6fb0", "#f0a030", "#5c6670"
 
@@ -31,7 +32,7 @@ def write_evaluation(listing: Listing, comparison: Comparison, about: Mapping[st
     agreements = measures.to_dict("records")
     groups = (rows for _, rows in comparison.group_measures())
     write_page(
-        listing.folder / "evaluation.html",
+        listing.folder / PAGE,
         "evaluation.html",
         anatomy=listing.anatomy.name,
         about=about,

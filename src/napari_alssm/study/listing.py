@@ -1,6 +1,7 @@
 """The list of an output folder's images, from which its tables can be made again without the model."""
 
 import json
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,12 +21,17 @@ _PLAIN_FIELDS = ("name", "side", "subject", "spacing_mm", "columns")
 
 @dataclass(frozen=True)
 class Listing:
-    """The cases of the latest run into `folder`, an absolute path."""
+    """The cases that have been sent to `folder`, an absolute path, and the latest run's settings."""
 
     folder: Path
     anatomy: Anatomy
     cases: Sequence[Case]
     correct_magnification: bool = False
+
+
+def make_absolute(path: str | Path) -> Path:
+    """A path as the images' are: absolute, with its links kept."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def check_writable(folder: Path) -> None:
@@ -59,7 +65,7 @@ def read_listing(folder: str | Path) -> Listing:
     """The listing of an output folder, with each image where it is now."""
     if not is_output_folder(folder):
         raise InputError(f"{folder} is not a folder of results from `alssm measure`.")
-    path = Path(folder, FILE).absolute()
+    path = make_absolute(folder) / FILE
     with reading(path, "a list of cases"), path.open(encoding="utf-8") as file:
         head = json.loads(next(file))
         if head["version"] > VERSION:

@@ -67,7 +67,7 @@ def read_stored(path: Path) -> Stored:
             parse_outline_file(content, path)
             content.pop("inputs", None)
     except InputError as error:
-        return Stored({}, str(error) if path.is_file() and path.stat().st_size else "")
+        return Stored({}, str(error) if os.path.isfile(path) and path.stat().st_size else "")  # noqa: PTH113
     return Stored(content)
 
 

@@ -30,7 +30,7 @@ class Summary:
     reviewed: int
     measured: int = 0
     failures: tuple[str, ...] = ()
-    """The messages of the first few failures."""
+    """The messages of this run's first few failures."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,11 @@ def summarise_folder(folder: str | Path, progress: ProgressCallback = ignore_pro
     return summarise(read_listing(folder), progress)
 
 
-def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) -> Summary:
-    """Write `measurements.csv`, `joints.csv`, `changes.csv` if there are visits, and `report.html`."""
+def summarise(listing: Listing, progress: ProgressCallback = ignore_progress, *, earlier: int = 0) -> Summary:
+    """Write `measurements.csv`, `joints.csv`, `changes.csv` if there are visits, and `report.html`.
+
+    The first `earlier` cases are not of this run, so their failures are not its own.
+    """
     folder, cases = listing.folder, listing.cases
     counts: Counter[str] = Counter()
     failures: list[str] = []
@@ -82,7 +85,7 @@ def summarise(listing: Listing, progress: ProgressCallback = ignore_progress) ->
                 spool.append(record)
                 ranks.append(record.rank)
                 counts.update([record.verdict, *["reviewed"] * bool(record.review)])
-                if record.status == "failed" and len(failures) < 5:
+                if record.status == "failed" and number >= earlier and len(failures) < 5:
                     failures.append(record.message)
         _write_changes(listing, spool, distributions)
         progress(Progress("Writing the report", 0.0))

@@ -1,0 +1,52 @@
+"""Showing long work in a terminal, or in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+from napari_alssm.progress import Progress, ProgressCallback
+
+LOG_SECONDS = 30
+"""Where a bar cannot be redrawn, a line is written this often."""
+_LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+
+
+def report_skip(path: Path, reason: str) -> None:
+    """Say that a file was left out, above any bar."""
+    tqdm.write(f"Skipped {path}: {reason}.", file=sys.stderr)
+
+
+@contextmanager
+def show_progress() -> Iterator[ProgressCallback]:
+    """Give a callback that shows the stage, the share done and the time left."""
+    with closing(_Bar()) as bar:
+        yield bar.show
+
+
+class _Bar:
+    """Its clock starts again whenever the share done falls, as it does between the phases of a job."""
+
+    def __init__(self) -> None:
+        self._bar = tqdm(total=1.0, bar_format=_LAYOUT, leave=False, miniters=0, smoothing=0.02, disable=None)
+        self._last = Progress("", 0.0)
+        self._began = self._logged = time.monotonic()
+
+    def show(self, progress: Progress) -> None:
+        now, share = time.monotonic(), min(progress.fraction, 1 - 1e-9)
+        if progress.fraction < self._last.fraction or not progress.fraction:
+            self._bar.reset()
+            self._began = now
+        self._bar.set_description_str(progress.stage, refresh=progress.stage != self._last.stage)
+        self._bar.update(share - self._bar.n)
+        self._last = progress
+        if self._bar.disable and now - self._logged > LOG_SECONDS:
+            line = tqdm.format_meter(share, 1.0, now - self._began, 90, progress.stage, bar_format=_LAYOUT)
+            print(line, file=sys.stderr, flush=True)
+            self._logged = now
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,285 @@
+"""Cohorts: what is measured again, what is kept, and what the tables say."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from napari_alssm import InputError, Outline, write_outlines
+from napari_alssm.io.dataset import find_cases
+from napari_alssm.io.outline_json import read_outline_file
+from napari_alssm.phantom.dataset import write_phantoms
+from napari_alssm.result import COLUMNS
+from napari_alssm.study.cohort import measure_cohort
+from napari_alssm.study.image_record import Assessment, read_record, write_record
+from napari_alssm.study.job import Job
+from napari_alssm.study.settings import MeasureSettings
+from napari_alssm.study.summary import list_folder, summarise_folder
+from napari_alssm.study.workers import choose_workers, measure_in_processes
+
+CASES = """image,subject,visit,side,spacing_mm,status,note
+first/a.png,s1,0,right,0.3,enrolled,=1+1
+later/a.png,s1,12,right,0.3,seen,-2.5
+b.png,s2,0,right,0.3,enrolled,<script>
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(tiny_model, tmp_path_factory):
+    """Three knees and their results. The later visit's medial gap is 1.5 mm narrower."""
+    root = tmp_path_factory.mktemp("cohort")
+    for visit in ("first", "later"):
+        (root / "in" / visit).mkdir(parents=True)
+    for number, (name, seed, medial) in enumerate([("first/a", 5, 5.0), ("later/a", 5, 3.5), ("b", 6, 4.5)]):
+        gaps = {"medial": medial, "lateral": 5.0}
+        made = write_phantoms(root / f"made-{number}", "knee", 1, seed, gaps=gaps, side="right")
+        shutil.move(made / "images" / "knee-000.png", root / "in" / f"{name}.png")
+    (root / "in" / "cases.csv").write_text(CASES)
+    measure_cohort(tiny_model, root / "in", root / "out")
+    return root
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    """A copy of the images and their results, which a test may change."""
+    return tuple(shutil.copytree(finished / name, tmp_path / name) for name in ("in", "out"))
+
+
+def table(out, name="measurements"):
+    return pd.read_csv(out / f"{name}.csv")
+
+
+def rows_of(out, image):
+    return table(out).query("image == @image").set_index("measure")
+
+
+def test_tables_hold_the_models_own_numbers_and_every_column_of_the_cases(finished, tiny_model):
+    measurements, joints = table(finished / "out"), table(finished / "out", "joints")
+    direct = tiny_model.fit(find_cases(finished / "in")[0].read()).measurements
+    assert list(measurements.columns[: len(COLUMNS)]) == list(COLUMNS)
+    np.testing.assert_allclose(rows_of(finished / "out", "b.png").value, direct.value, atol=1e-3)
+    assert list(joints.image) == ["b.png", "first/a.png", "later/a.png"]
+    assert list(joints.case_status) == ["enrolled", "enrolled", "seen"]
+    assert list(joints.note) == ["<script>", "'=1+1", "-2.5"]
+    assert list(joints.area_upper) == list(measurements.query("measure == 'area'").upper)
+    assert set(joints.unit) == {"mm"}
+    assert (finished / "out" / "later" / "a.outlines.json").is_file()
+
+
+def test_a_known_narrowing_is_found_and_exceeds_the_noise(finished):
+    changes = table(finished / "out", "changes").set_index("measure")
+    assert set(changes.image) == {"later/a.png"} and set(changes.baseline_image) == {"first/a.png"}
+    assert changes.change["jsw_min_medial"] == pytest.approx(-1.5, abs=0.4)
+    assert changes.exceeds_noise["jsw_min_medial"]
+    assert not changes.exceeds_noise["condylar_width"]
+
+
+def test_moved_or_touched_images_are_not_measured_again(study, finished, tiny_model):
+    images, out = study
+    os.utime(images / "b.png", (0, 0))
+    assert measure_cohort(tiny_model, images, out).measured == 0
+    assert (out / "measurements.csv").read_bytes() == (finished / "out" / "measurements.csv").read_bytes()
+    assert {entry.case.path.parent.parts[-1] for entry in list_folder(out)} == {"in", "first", "later"}
+
+
+def test_a_changed_image_is_measured_again_even_with_its_old_date(study, tiny_model):
+    images, out = study
+    measure_cohort(tiny_model, images, out)
+    before = (images / "b.png").stat()
+    shutil.copyfile(images / "later" / "a.png", images / "b.png")
+    os.utime(images / "b.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert summarise_folder(out).failed == 1
+    assert measure_cohort(tiny_model, images, out).measured == 1
+    assert list(rows_of(out, "b.png").value) == list(rows_of(out, "later/a.png").value)
+
+
+def test_a_changed_spacing_is_measured_again_and_other_cells_are_not(study, tiny_model):
+    images, out = study
+    before = rows_of(out, "b.png").value["condylar_width"]
+    text = (images / "cases.csv").read_text()
+    (images / "cases.csv").write_text(
+        text.replace("s2,0,right,0.3", "s2,0,right,0.6").replace("seen", "gone")
+    )
+    assert measure_cohort(tiny_model, images, out).measured == 1
+    assert rows_of(out, "b.png").value["condylar_width"] == pytest.approx(2 * before, rel=0.01)
+    assert "gone" in set(table(out).case_status)
+
+
+def test_another_model_or_setting_is_measured_again_and_never_subtracted(study, tiny_model):
+    images, out = study
+    later = images / "later" / "a.png"
+    other = replace(tiny_model, card=replace(tiny_model.card, seed=99))
+    assert measure_cohort(tiny_model, later, out, MeasureSettings(seed=1)).measured == 1
+    assert measure_cohort(other, later, out, MeasureSettings(seed=1)).measured == 1
+    assert table(out).model.nunique() == 2
+    changes = table(out, "changes")
+    assert changes.change.isna().all() and changes.message.str.contains("differ in model").all()
+
+
+def test_a_bad_file_is_one_failed_row_and_loses_its_old_outlines(study, tiny_model):
+    images, out = study
+    (images / "b.png").write_bytes((images / "b.png").read_bytes()[:500])
+    noise = np.random.default_rng(0).integers(0, 255, (200, 200), np.uint8)
+    Image.fromarray(noise).save(images / "noise.png")
+    summary = measure_cohort(tiny_model, images, out)
+    failed = table(out).query("status == 'failed'")
+    assert summary.failed == 2 and list(failed.image) == ["b.png", "noise.png"] and failed.value.isna().all()
+    assert "b.png" in summary.failures[0]
+    assert not read_outline_file(out / "b.outlines.json").outlines
+    order = [entry.status for entry in list_folder(out)]
+    assert "ok" not in order[: order.index("failed")]
+    (images / "b.png").unlink()
+    measure_cohort(tiny_model, images, out)
+    assert "b.png" not in set(table(out).image)
+
+
+def test_a_stop_keeps_finished_images_and_the_same_call_carries_on(finished, tiny_model, tmp_path):
+    def stop(progress):
+        if progress.stage.startswith("Measuring") and progress.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        measure_cohort(tiny_model, finished / "in", tmp_path, progress=stop)
+    assert [entry.status for entry in list_folder(tmp_path)].count("failed") == 1
+    assert measure_cohort(tiny_model, finished / "in", tmp_path).measured == 1
+    assert table(tmp_path).equals(table(finished / "out"))
+
+
+def test_a_correction_is_never_overwritten_and_gives_the_tables_numbers(study, tiny_model):
+    images, out = study
+    path, automatic = out / "b.outlines.json", tiny_model.fit(find_cases(images)[0].read())
+    corrected = tiny_model.correct(automatic, automatic.measures[2].segment[:1] - [2, 0])
+    write_record(path, replace(read_record(path), latest=None, accepted=Assessment(corrected, automatic)))
+    saved = path.read_bytes()
+    summary = measure_cohort(tiny_model, images / "b.png", out, MeasureSettings(seed=3))
+    assert (summary.measured, summary.reviewed, path.read_bytes()) == (0, 1, saved)
+    rows = rows_of(out, "b.png")
+    np.testing.assert_allclose(rows.value, corrected.measurements.value)
+    assert set(rows.review) == {"corrected"} and list_folder(out)[-1].case.name == "b.png"
+
+    (images / "cases.csv").write_text((images / "cases.csv").read_text().replace("0.3", "0.6"))
+    measure_cohort(tiny_model, images / "b.png", out)
+    assert rows_of(out, "b.png").value["area"] == pytest.approx(4 * rows.value["area"])
+    shutil.copyfile(images / "later" / "a.png", images / "b.png")
+    measure_cohort(tiny_model, images / "b.png", out)
+    assert path.read_bytes() == saved and set(rows_of(out, "b.png").status) == {"review"}
+
+
+def test_a_rejected_joint_has_no_value(study):
+    _, out = study
+    path = out / "b.outlines.json"
+    write_record(path, replace(read_record(path), rejected={("right", "tibiofemoral"): "implant"}))
+    summarise_folder(out)
+    rows = rows_of(out, "b.png")
+    assert rows.value.isna().all() and rows.message.str.contains("implant").all()
+
+
+def test_outlines_edited_or_drawn_elsewhere_are_kept_and_measured_as_they_are(study, tiny_model):
+    images, out = study
+    before = table(out).query("measure == 'jsw_0.250'").value.to_numpy()
+    content = json.loads((out / "b.outlines.json").read_text())
+    content["outlines"][1]["points"] = (
+        np.array(content["outlines"][1]["points"]) + np.array([2, 0])
+    ).tolist()
+    (out / "b.outlines.json").write_text(json.dumps(content))
+    drawn = out / "first" / "a.outlines.json"
+    write_outlines(
+        drawn, [Outline(each.name, each.points, each.closed) for each in read_outline_file(drawn).outlines]
+    )
+    (out / "later" / "a.outlines.json").write_text('{"format": "alssm-outlines", "version": 99}')
+    files = {path: path.read_bytes() for path in out.rglob("*.outlines.json")}
+    assert measure_cohort(tiny_model, images, out, MeasureSettings(seed=1)).measured == 0
+    assert files == {path: path.read_bytes() for path in files}
+    after = table(out).query("measure == 'jsw_0.250'")
+    np.testing.assert_allclose(after.value, before[:2] + np.array([0.6, 0]), atol=0.02)
+    assert after.sd.isna().all() and set(after.method) == {"drawn"}
+    assert "version 99" in table(out).query("status == 'failed'").message.item()
+
+
+def test_another_folders_equal_name_is_added_and_overwrites_nothing(study, tiny_model, tmp_path):
+    images, out = study
+    first = (out / "b.outlines.json").read_bytes()
+    (tmp_path / "disc").mkdir()
+    shutil.copy(images / "later" / "a.png", tmp_path / "disc" / "b.png")
+    assert measure_cohort(tiny_model, tmp_path / "disc", out).measured == 1
+    assert measure_cohort(tiny_model, tmp_path / "disc", out).measured == 0
+    assert (out / "b.outlines.json").read_bytes() == first and (out / "b-2.outlines.json").is_file()
+    assert table(out).image.nunique() == 4
+
+
+def test_workers_in_any_order_give_equal_numbers_and_a_crash_fails_one_image(finished, tiny_model, tmp_path):
+    class Fatal:
+        def __reduce__(self):
+            return os._exit, (1,)
+
+    cases = find_cases(finished / "in")[::-1]
+    job = Job(tiny_model, MeasureSettings(), tmp_path)
+    fatal = replace(cases[0], name="fatal.png", columns={"ends": Fatal()})
+    outcomes = {case.name: outcome for case, outcome in measure_in_processes(job, [fatal, *cases], 2)}
+    assert "died" in outcomes.pop("fatal.png").file.extra["message"] and len(outcomes) == 3
+    for name, outcome in outcomes.items():
+        rows, expected = pd.DataFrame(outcome.file.extra["measurements"]), rows_of(finished / "out", name)
+        np.testing.assert_allclose(
+            rows[["value", "sd"]], expected[["value", "sd"]], rtol=1e-13
+        )  # CSV parsing
+    assert not multiprocessing.active_children()
+    assert choose_workers(job, cases) == 1
+
+
+def test_a_cluster_gives_equal_numbers_though_a_worker_is_killed(finished, tiny_model, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **loopback) as cluster:
+        killed = []
+
+        def kill_busy_worker(progress):
+            if progress.stage.startswith("Measuring") and progress.fraction and not killed:
+                busy = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
+                killed.append(len(busy.processing))
+                cluster.workers[busy.name].process.process._process.kill()
+
+        address = cluster.scheduler_address
+        measure_cohort(tiny_model, finished / "in", tmp_path, scheduler=address, progress=kill_busy_worker)
+    assert killed[0] > 0 and table(tmp_path).equals(table(finished / "out"))
+
+
+def test_an_absent_scheduler_is_named(finished, tiny_model, tmp_path):
+    pytest.importorskip("distributed")
+    import dask
+
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
+            measure_cohort(tiny_model, finished / "in", tmp_path, scheduler=address)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "guess"}, {"preset": "seise"}, {"method": "mcmc", "preset": "alssm"}, {"objective": 17}],
+)
+def test_settings_that_do_not_go_together_are_refused(options):
+    with pytest.raises(InputError):
+        MeasureSettings(**options)
+
+
+@pytest.mark.parametrize(
+    "settings", [MeasureSettings("mcmc"), MeasureSettings(preset="alssm", objective=18, potential="true")]
+)
+def test_other_methods_reach_the_model(settings, tiny_model, tmp_path):
+    dataset = write_phantoms(tmp_path / "one", "knee", 1, seed=3)
+    measure_cohort(tiny_model, dataset / "images", tmp_path / "out", settings)
+    rows = table(tmp_path / "out").set_index("measure")
+    assert set(rows.method) == {settings.label}
+    assert rows.value["jsw_min_medial"] == pytest.approx(rows.gap_medial.iloc[0], abs=1)

@@ -82,6 +82,13 @@ def test_train_saves_a_model_and_prints_its_card(alssm, tiny_model_file, tiny_da
     assert (status, card.seed) == (0, 3) and f"{card.error:.2f} px" in output
 
 
+def test_too_few_outlines_name_the_dataset(alssm, tiny_dataset, tmp_path):
+    for path in (tiny_dataset / "images").glob("knee-00[01].*"):
+        shutil.copy(path, tmp_path)
+    status, _, errors = alssm("train", tmp_path, "-o", tmp_path / "model.alssm")
+    assert status == 2 and f"{tmp_path} has too few outlines" in errors
+
+
 def test_the_demo_measures_near_the_exact_widths_and_can_be_run_again(
     alssm, tiny_model, tmp_path, monkeypatch
 ):

@@ -122,28 +122,26 @@ def train(
     """Train a model on outlined radiographs."""
     began = time.monotonic()
     options = _gather_training(anatomy, start, minutes, steps, encoder) | _given(seed=seed)
-    from napari_alssm.io.dataset import read_dataset
     from napari_alssm.study.listing import check_writable
 
     if output.is_dir():
         raise InputError(f"{output} is a folder: name the model file to write.")
+    check_writable(output.parent)
     with show_progress() as progress:
-        cases = read_dataset(dataset, on_skip=report_skip, progress=progress)
-        check_writable(output.parent)
         from napari_alssm.training.train import train as train_model
 
         limit = options.get("minutes", inspect.signature(train_model).parameters["minutes"].default)
         if limit > 0:
             options["minutes"] = max(limit - (time.monotonic() - began + CLOSING_SECONDS) / 60, limit / 4)
-        model = train_model(cases, progress=progress, **options)
+        model = train_model(dataset, progress=progress, **options)
     model.save(output)
     card = model.card
     typer.echo(f"Wrote {output}: {model.identifier}, from {card.data}, in {sum(card.steps)} steps.")
-    typer.echo(f"On {card.held_out_cases} held-out cases:")
+    typer.echo(f"On {card.held_out_cases} held-out cases, in pixels:")
     typer.echo(f"  outline error {card.error:.2f} px; the 90% band holds {card.coverage:.0%} of the outline")
     for name, error in card.measure_errors.items():
         typer.echo(f"  {name} error {error:.3g}")
-    typer.echo(f"To repeat this run exactly: --seed {card.seed} --steps {','.join(map(str, card.steps))}")
+    typer.echo(f"To repeat this run: --seed {card.seed} --steps {','.join(map(str, card.steps))}")
 
 
 @app.command()
@@ -168,7 +166,7 @@ def measure(
 
     chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
     settings = MeasureSettings(**chosen, correct_magnification=correct_magnification)
-    with show_progress() as progress:
+    with show_progress("Stopped. Finished images are kept, and the same command carries on.") as progress:
         summary = measure_cohort(
             model,
             paths,

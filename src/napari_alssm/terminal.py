@@ -21,10 +21,14 @@ def report_skip(path: Path, reason: str) -> None:
 
 
 @contextmanager
-def show_progress() -> Iterator[ProgressCallback]:
-    """Give a callback that shows the stage, the share done and the time left."""
-    with closing(_Bar()) as bar:
-        yield bar.show
+def show_progress(if_stopped: str = "Stopped.") -> Iterator[ProgressCallback]:
+    """Give a callback that shows the stage, the share done and the time left; print `if_stopped` on Ctrl-C."""
+    try:
+        with closing(_Bar()) as bar:
+            yield bar.show
+    except KeyboardInterrupt:
+        print(if_stopped, file=sys.stderr)
+        raise
 
 
 class _Bar:
@@ -38,6 +42,7 @@ class _Bar:
     def show(self, progress: Progress) -> None:
         now, share = time.monotonic(), min(progress.fraction, 1 - 1e-9)
         if progress.fraction < self._last.fraction or not progress.fraction:
+            self._bar.set_description_str(progress.stage, refresh=False)
             self._bar.reset()
             self._began = now
         self._bar.set_description_str(progress.stage, refresh=progress.stage != self._last.stage)

@@ -18,6 +18,7 @@ from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.result import COLUMNS
 from napari_alssm.study.cohort import measure_cohort
+from napari_alssm.study.folder_review import open_study
 from napari_alssm.study.image_record import Assessment, read_record, write_record
 from napari_alssm.study.job import Job
 from napari_alssm.study.settings import MeasureSettings
@@ -170,6 +171,21 @@ def test_a_correction_is_never_overwritten_and_gives_the_tables_numbers(study, t
     shutil.copyfile(images / "later" / "a.png", images / "b.png")
     measure_cohort(tiny_model, images / "b.png", out)
     assert path.read_bytes() == saved and set(rows_of(out, "b.png").status) == {"review"}
+
+
+def test_a_result_accepted_in_the_workbench_keeps_its_numbers_and_follows_its_calibration(study, tiny_model):
+    images, out = study
+    before = rows_of(out, "b.png")
+    review = open_study(out)
+    case = review.cases[0]
+    review.accept(case, review.read(case).latest.result)
+    assert measure_cohort(tiny_model, case.path, out, MeasureSettings(seed=1)).measured == 0
+    assert set(rows_of(out, "b.png").review) == {"accepted"}
+    assert rows_of(out, "b.png")[list(COLUMNS[4:])].equals(before[list(COLUMNS[4:])])
+    review.calibrate(case, (0.15, 0.15))
+    summarise_folder(out)
+    assert rows_of(out, "b.png").sd["jsw_0.250"] == pytest.approx(before.sd["jsw_0.250"] / 2)
+    assert not list(images.rglob("*.json"))
 
 
 def test_a_rejected_joint_has_no_value(study):

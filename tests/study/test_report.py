@@ -76,3 +76,11 @@ def test_the_page_lists_its_images_in_a_browser_and_text_stays_text(tmp_path):
     assert "1 to 50 of 120" in page and "j jsw: 1.00 mm (0.500 to 1.50)" in page
     assert html.unescape(re.findall(r'class="name"><b class="">(.*?)</b>', page)[0]) == MARKUP
     assert "<img" not in page and "http" not in re.sub("http-equiv", "", page)
+
+
+def test_an_overlay_of_whole_bones_hides_the_film_around_them():
+    finger = simulate_finger(0)
+    outlines = [replace(each, points=each.points + 600) for each in finger.outlines]
+    film = replace(finger.image, pixels=np.pad(finger.image.pixels, 600, mode="reflect"))
+    picture = np.array(Image.open(io.BytesIO(draw_thumbnail(film, outlines, finger.anatomy, outlines))))
+    assert picture[:, : TILE // 5].max() < 10 and picture[:, TILE // 2].mean() > 50

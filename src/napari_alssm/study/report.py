@@ -72,6 +72,10 @@ class Distributions:
         return dict(sorted(groups.items()))
 
 
+def _format_figure(value: float) -> str:
+    return "–" if np.isnan(value) else f"{value:#.3g}" if 0 < abs(value) < 1 else f"{value:.2f}"
+
+
 def write_page(path: Path, template: str, **content: Any) -> None:
     """Fill a template and write it piece by piece. All text is escaped."""
     environment = jinja2.Environment(
@@ -83,9 +87,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    environment.filters["figure"] = lambda value: (
-        f"{value:.{3 if abs(value) < 1 else 2}f}" if value == value else "–"
-    )
+    environment.filters["figure"] = _format_figure
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(environment.get_template(template).generate(version=__version__, **content))
 
@@ -117,7 +119,7 @@ def _describe_images(
         room -= len(thumbnail)
         values = [
             [row["instance"], f"{row['joint']} {row['measure']}", row["unit"], row["status"] != "ok"]
-            + [None if row[name] is None else round(row[name], 4) for name in ("value", "lower", "upper")]
+            + [None if row[name] is None else round(row[name], 5) for name in ("value", "lower", "upper")]
             for row in record.rows
             if row["measure"]
         ]

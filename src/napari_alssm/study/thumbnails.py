@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw
 from scipy.spatial.distance import cdist
 
@@ -14,7 +15,7 @@ from napari_alssm.io.radiograph import Radiograph
 
 TILE = 192
 """The side of one joint's picture, in its own pixels."""
-COLOURS = ("#ffb000", "#35d0ff")
+COLOURS = ("#35d0ff", "#ffb000")
 LABEL_COLOUR = "#ff4fd8"
 _OVERSAMPLING = 2
 
@@ -28,20 +29,21 @@ def draw_thumbnail(
 ) -> bytes:
     """A WebP row of tiles, one for each joint; empty if nothing is outlined.
 
-    With `labels`, those are drawn too, and the tiles show whole bones.
+    With `labels`, those are drawn too, and one tile shows the whole bones with nothing around them.
     """
     aspect = pixel_aspect(image.spacing)
+    outlines = [each for each in outlines if len(each.points) > 1]
     if labels:
         regions = [np.vstack([outline.points for outline in labels]) * aspect]
     else:
-        regions = _find_joints([each for each in outlines if len(each.points) > 1], anatomy, aspect)
+        regions = _find_joints(outlines, anatomy, aspect)
     if not regions:
         return b""
     lines = [(each, LABEL_COLOUR) for each in labels]
     lines += [(each, COLOURS[number % 2]) for number, each in enumerate(outlines)]
     strip = Image.new("RGB", (tile * len(regions), tile))
     for number, region in enumerate(regions):
-        strip.paste(_draw_tile(image, region, lines, tile), (tile * number, 0))
+        strip.paste(_draw_tile(image, region, lines, tile, bool(labels)), (tile * number, 0))
     encoded = io.BytesIO()
     strip.save(encoded, "WEBP", quality=65, method=2)
     return encoded.getvalue()
@@ -66,7 +68,7 @@ def _find_joints(outlines: Sequence[Outline], anatomy: Anatomy, aspect: np.ndarr
 
 
 def _draw_tile(
-    image: Radiograph, region: np.ndarray, lines: Sequence[tuple[Outline, str]], tile: int
+    image: Radiograph, region: np.ndarray, lines: Sequence[tuple[Outline, str]], tile: int, bones_only: bool
 ) -> Image.Image:
     aspect, size = pixel_aspect(image.spacing), tile * _OVERSAMPLING
     centre = (region.min(axis=0) + region.max(axis=0)) / 2 / aspect
@@ -81,9 +83,16 @@ def _draw_tile(
         grey = np.clip((pixels - black) / max(white - black, 1e-9), 0, 1) * shown * 255
         crop.paste(Image.fromarray(grey.astype(np.uint8)), tuple(np.maximum(-first, 0)[::-1].tolist()))
     picture = crop.resize((size, size), Image.Resampling.BILINEAR).convert("RGB")
-    pen = ImageDraw.Draw(picture)
-    for outline, colour in lines:
+    paths = []
+    for outline, _ in lines:
         points = np.vstack([outline.points, outline.points[:1]]) if outline.closed else outline.points
-        placed = (points - first + 0.5) * size / (last - first) - 0.5
-        pen.line(placed[:, ::-1].round().ravel().tolist(), colour, width=3)
+        paths.append(((points - first + 0.5) * size / (last - first) - 0.5)[:, ::-1].round())
+    if bones_only:
+        near = Image.new("1", picture.size)
+        for path in paths:
+            surround = shapely.multipoints(path).convex_hull.buffer(size / 25)
+            ImageDraw.Draw(near).polygon(shapely.get_coordinates(surround).ravel().tolist(), 1)
+        picture = Image.composite(picture, Image.new("RGB", picture.size), near)
+    for path, (_, colour) in zip(paths, lines, strict=True):
+        ImageDraw.Draw(picture).line(path.ravel().tolist(), colour, width=3)
     return picture.reduce(_OVERSAMPLING)

@@ -27,7 +27,12 @@ def tiny_dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_model(tiny_dataset):
-    """A briefly trained knee model. Its encoder starts from random weights, so it needs no download."""
+    """A briefly trained knee model. Its encoder starts from random weights, so it needs no download.
+
+    `ALSSM_TEST_MODEL` may name a saved copy of it, which spares the training while working on one test.
+    """
+    if os.environ.get("ALSSM_TEST_MODEL"):
+        return alssm.load_model(os.environ["ALSSM_TEST_MODEL"])
     return alssm.train(tiny_dataset, steps=200, encoder=None)
 
 

@@ -19,7 +19,10 @@ def read_profiles(pixels: np.ndarray, points: np.ndarray, normals: np.ndarray) -
 
 def measure_resemblance(profiles: np.ndarray, usual: np.ndarray, seen: np.ndarray) -> float:
     """The correlation of the seen profiles with the usual ones: near 0 for noise, negative if inverted."""
-    mine, theirs = profiles[seen].ravel(), usual[seen].ravel()
+    # Any bright patch slopes outwards. Only how the slope varies across the outline shows an edge.
+    mine, theirs = (
+        (each - each.mean(axis=1, keepdims=True)).ravel() for each in (profiles[seen], usual[seen])
+    )
     return float(mine @ theirs / np.sqrt((mine @ mine) * (theirs @ theirs) + 1e-12))
 
 

@@ -1,9 +1,12 @@
 """The U-net: a ResNet-18's first three stages, and a light decoder with one logit per bone."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 def _convolve(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
@@ -96,15 +99,27 @@ class UNet(nn.Module):
             return _double(4 * self.head(features.float()).contiguous())
 
     @torch.inference_mode()
-    def predict(self, images: np.ndarray) -> np.ndarray:
-        """Logits (N, outputs, H, W) of standardised (N, H, W) images."""
+    def predict(self, images: np.ndarray, rough: bool = False) -> np.ndarray:
+        """Logits (N, outputs, H, W) of standardised (N, H, W) images; in low precision if `rough` will do."""
         batch = torch.from_numpy(np.ascontiguousarray(images, dtype=np.float32)).to(self.head.weight.device)
-        return self(batch[:, None]).cpu().numpy()
+        with torch.autocast(
+            batch.device.type,
+            torch.bfloat16,
+            enabled=rough and pick_precision(batch.device) == torch.bfloat16,
+        ):
+            return self(batch[:, None]).cpu().numpy()
 
 
 def pick_device() -> torch.device:
     """CUDA or MPS where there is one, else the CPU."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def pick_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def export_weights(network: UNet) -> dict[str, np.ndarray]:
@@ -113,8 +128,18 @@ def export_weights(network: UNet) -> dict[str, np.ndarray]:
     return {name: tensor.cpu().half().numpy() for name, tensor in weights if tensor.is_floating_point()}
 
 
+def _fold_norms(network: UNet) -> None:
+    """Merge each batch normalisation into the convolution before it, which spares a pass over the features."""
+    for module in list(network.modules()):
+        for (name, layer), (norm_name, norm) in pairwise(list(module.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, name, fuse_conv_bn_eval(layer, norm))
+                setattr(module, norm_name, nn.Identity())
+
+
 def restore_unet(weights: dict[str, np.ndarray]) -> UNet:
     """A network ready to predict, from `export_weights`."""
     network = UNet(len(weights["head.bias"]))
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    return network.to(pick_device()).eval()
+    _fold_norms(network.eval())
+    return network.to(pick_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -13,7 +13,7 @@ from napari_alssm.geometry.fourier import interpolate_fourier
 from napari_alssm.geometry.outline import arc_lengths, normals
 
 # Weights of the energy's residuals, for shapes of unit radius.
-CURVATURE, DIRECTION, PLACE, ELASTIC, MONOTONIC = 0.1, 0.5, 8.0, 0.6, 10.0
+CURVATURE, DIRECTION, PLACE, ELASTIC, MONOTONIC = 0.1, 1.0, 4.8, 0.1, 10.0
 SHORTEST_STEP = 0.3
 """The monotonic term acts on steps shorter than this share of the template's."""
 
@@ -107,12 +107,12 @@ def extend(curve: np.ndarray, share: float) -> np.ndarray:
 
 
 def fill_missing(shape: np.ndarray, drawn: np.ndarray, template: np.ndarray) -> np.ndarray:
-    """A (D, 2) shape whose undrawn ends follow the template, leaving the drawn part without a kink."""
+    """A (D, 2) shape whose undrawn ends follow the template, leaving the drawn part without a step."""
     offsets = shape - template
     first, last = np.flatnonzero(drawn)[[0, -1]]
     back = min(3, last - first)
     for end, direction, missing in ((first, -1, first), (last, 1, len(shape) - 1 - last)):
         steps = np.arange(1, missing + 1)
         slope = (offsets[end] - offsets[end - direction * back]) / max(back, 1)
-        offsets[end + direction * steps] = offsets[end] + 4 * (1 - np.exp(-steps / 4))[:, None] * slope
+        offsets[end + direction * steps] = offsets[end] + (1 - np.exp(-steps))[:, None] * slope
     return template + offsets

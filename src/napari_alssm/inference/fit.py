@@ -55,7 +55,7 @@ def read_edges(
     normals, passes = layout.normals(points), sighting.logits[:, :-1]
     offset, width, found = find_crossings(passes.mean(axis=0), points, normals, reach)
     one = find_crossings(passes[0], points + offset[..., None] * normals, normals, reach)
-    offset += FAINT_SHIFT * (np.minimum(width, 2.5) - SHARP_WIDTH) * found
+    offset += FAINT_SHIFT * (np.clip(width, SHARP_WIDTH, 2.5) - SHARP_WIDTH) * found
     targets = points + offset[..., None] * normals
     used = found & sighting.view.sees(targets) & inside_frame(targets, sighting.view.shape)
     log_sd = np.log(np.hypot(noise.scale * width**2, np.where(one.found, one.offset, reach)))

@@ -26,7 +26,7 @@ LARGEST_SEARCH = 640**2
 
 
 class Network(Protocol):
-    def predict(self, images: np.ndarray) -> np.ndarray:
+    def predict(self, images: np.ndarray, rough: bool = False) -> np.ndarray:
         """For (N, H, W) images, a logit for each bone and then one for a right limb's medial half."""
 
 
@@ -117,7 +117,7 @@ class Locator:
     def _glimpse(self, view: View) -> Iterator[Sighting]:
         """A rough fit for each polarity in which the network sees every bone."""
         pixels, seen = view.render()
-        for inverted, logits in enumerate(self.network.predict(np.array([pixels, -pixels]))):
+        for inverted, logits in enumerate(self.network.predict(np.array([pixels, -pixels]), rough=True)):
             guess = self._guess_pose((logits[:-1] > 0) & seen)
             if guess is not None:
                 prior = replace(self.prior, pose=self.prior.pose.move(guess))

@@ -20,6 +20,8 @@ from napari_alssm.model.model import Finding, Model
 from napari_alssm.result import INTERVAL_SDS, Result
 from napari_alssm.training.examples import LABEL_MARGIN, Example
 
+_PRIOR_CASES = 4
+
 HeldOut = Sequence[tuple[Example, Finding]]
 
 
@@ -59,20 +61,28 @@ def collect_errors(results: Sequence[tuple[Example, Result]]) -> Errors:
 def widen_to_cover(errors: Errors) -> Widening:
     """The factors at which bands and intervals would have held 90% of these errors, allowing for few cases.
 
-    Points are many, so theirs is a quantile. A measure has one error a case: its factor comes from the mean
-    ratio, drawn towards that of all measures, with Student's allowance for an estimated spread.
+    Points are many, so theirs is a quantile. A measure has one error a case: its level is the mean ratio
+    of error to sd, drawn towards that of all measures. How far the tail reaches is taken from all measures
+    together, drawn towards a Gaussian's, with Student's allowance for an estimated spread.
     """
     ratios = np.abs(errors.points[:, 0]) / errors.points[:, 1]
     points = float(np.quantile(ratios, 0.9) / INTERVAL_SDS * (1 + 0.3 / errors.cases)) if len(ratios) else 1.0
+    scores = {key: np.abs(rows[:, 0]) / rows[:, 1] / points for key, rows in errors.measures.items()}
+    if not scores:
+        return Widening(points)
+    pooled = np.concatenate([[1.0], *scores.values()]).mean()
     levels = {
-        key: np.sqrt(np.pi / 2) * np.abs(rows[:, 0]) / rows[:, 1] / points
-        for key, rows in errors.measures.items()
+        key: (score.sum() + _PRIOR_CASES * pooled) / (len(score) + _PRIOR_CASES)
+        for key, score in scores.items()
     }
-    pooled = np.mean([1.0, *np.concatenate([[], *levels.values()])])
-    measures = {}
-    for key, level in levels.items():
-        count = len(level) + 4
-        measures[key] = float((level.sum() + 4 * pooled) / count * student.ppf(0.95, count) / INTERVAL_SDS)
+    observed = (
+        np.quantile(np.concatenate([scores[key] / level for key, level in levels.items()]), 0.9)
+        / INTERVAL_SDS
+    )
+    count = errors.cases + _PRIOR_CASES
+    tail = (errors.cases * observed + _PRIOR_CASES * np.sqrt(np.pi / 2)) / count
+    allowance = student.ppf(0.95, count) / INTERVAL_SDS
+    measures = {key: float(level * tail * allowance) for key, level in levels.items()}
     return Widening(points, measures)
 
 

@@ -41,7 +41,9 @@ class Example:
 def _tidy(outline: Outline, shape: tuple[int, ...]) -> tuple[Outline, bool]:
     """The outline smoothed and without the ends that the frame bent, and whether it had such ends."""
     points = smooth_outline(outline.points, outline.closed, CURVE_POINTS)
-    clear = np.flatnonzero(frame_depth(points, shape) > LABEL_MARGIN)
+    depth = frame_depth(points, shape)
+    is_level = np.abs(np.gradient(depth)) < 0.5 * np.linalg.norm(np.gradient(points, axis=0), axis=1)
+    clear = np.flatnonzero(depth > np.where(is_level, 2.5, 1) * LABEL_MARGIN)
     if outline.closed or len(clear) < 10:
         return Outline(outline.name, points, outline.closed), False
     kept = points[clear[0] : clear[-1] + 1]

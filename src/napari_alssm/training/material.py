@@ -13,6 +13,7 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.training.examples import Example, hold_out, list_examples
 from napari_alssm.training.lessons import prepare_lesson
+from napari_alssm.training.narrowing import narrow_joints
 from napari_alssm.training.patches import Lesson
 from napari_alssm.training.shapes import Geometry, keep_registrable, learn_geometry
 
@@ -26,10 +27,16 @@ class Material:
     held: np.ndarray
     geometry: Geometry
     lessons: tuple[Lesson, ...]
+    narrowed: tuple[Lesson, ...]
     layout: Layout
 
     def choose_lessons(self, chosen: np.ndarray) -> list[Lesson]:
-        return [self.lessons[index] for index in np.flatnonzero(chosen)]
+        """The lessons of the chosen examples: two thirds as they are, and one third narrowed."""
+        return [
+            each
+            for index in np.flatnonzero(chosen)
+            for each in (*[self.lessons[index]] * 2, self.narrowed[index])
+        ]
 
 
 def prepare_material(
@@ -59,4 +66,8 @@ def prepare_material(
     lessons, profiles, drawn = zip(*prepared, strict=True)
     seen = np.array(drawn)[~held, ..., None]
     usual = np.sum(np.array(profiles)[~held] * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
-    return Material(anatomy, examples, held, geometry, lessons, replace(geometry.layout, profiles=usual))
+    rng = np.random.default_rng(seed)
+    narrowed = tuple(narrow_joints(lesson, rng) for lesson in lessons)
+    return Material(
+        anatomy, examples, held, geometry, lessons, narrowed, replace(geometry.layout, profiles=usual)
+    )

@@ -6,18 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
-from napari_alssm.evidence.unet import UNet, pick_device
+from napari_alssm.evidence.unet import UNet, pick_device, pick_precision
 from napari_alssm.training.muon import Muon
-from napari_alssm.training.patches import Lesson, PatchSource
+from napari_alssm.training.patches import SMALL_PATCH, Lesson, PatchSource
 
 FIRST_RATES = np.minimum(np.linspace(1.4, 0.03, 20), 1)
 LAST_RATES = np.linspace(0.35, 0.03, 5)
+SETTLING_RATE = 0.4
+"""Below this the network runs as it will in use: on whole views, with frozen batch statistics.
+
+Many small patches teach faster, but the edges that they place move by half a pixel in a whole view.
+"""
 
 EDGE_SOFTNESS = 0.7
 """In view pixels. Soft targets keep the logits linear across an edge, which places it within a pixel."""
+JOINT_REACH = 20.0
+"""In view pixels. Edges this near a second bone are the ones that get measured, and count three times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,9 @@ class Stage:
 def masked_loss(logits: Tensor, distances: Tensor, labelled: Tensor) -> Tensor:
     """Cross entropy over the labelled pixels alone, weighted towards each bone's edge (hand paper, §4.3)."""
     weights = 0.1 + torch.exp(-distances.abs() / 3)
+    if distances.shape[1] > 2:
+        second_nearest = distances[:, :-1].kthvalue(2, dim=1, keepdim=True).values
+        weights *= 1 + 2 * torch.exp(-((second_nearest / JOINT_REACH) ** 2))
     weights[:, -1] = 0.02
     weights = weights * labelled
     targets = torch.sigmoid(-distances / EDGE_SOFTNESS)
@@ -45,18 +56,17 @@ def masked_loss(logits: Tensor, distances: Tensor, labelled: Tensor) -> Tensor:
     )
 
 
-def _pick_precision(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
-
-
-def train_network(network: UNet, lessons: Sequence[Lesson], stage: Stage, seed: int) -> tuple[int, ...]:
+def train_network(
+    network: UNet, lessons: Sequence[Lesson], view_shape: tuple[int, int], stage: Stage, seed: int
+) -> tuple[int, ...]:
     """Train in place, and return the steps taken on each stair."""
     device = pick_device()
-    precision, source = _pick_precision(device), PatchSource(lessons, seed)
-    network.to(device).train()
+    precision, rng = pick_precision(device), np.random.default_rng(seed)
+    small, whole = PatchSource(lessons, SMALL_PATCH, rng), PatchSource(lessons, view_shape, rng)
+    network.to(device)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 0.04
     named = dict(network.named_parameters())
     filters = {
         name: weight for name, weight in named.items() if weight.ndim == 4 and min(weight.shape[:2]) >= 16
@@ -73,6 +83,8 @@ def train_network(network: UNet, lessons: Sequence[Lesson], stage: Stage, seed: 
 
     start, taken = time.monotonic(), [0] * len(stage.rates)
     for stair, (rate, most) in enumerate(zip(stage.rates, stage.steps, strict=True)):
+        network.train(bool(rate > SETTLING_RATE))
+        source = small if network.training else whole
         while taken[stair] < most and time.monotonic() - start < stage.seconds * (stair + 1) / len(
             stage.rates
         ):
@@ -93,3 +105,14 @@ def train_network(network: UNet, lessons: Sequence[Lesson], stage: Stage, seed: 
                 loss.item(),
             )
     return tuple(taken)
+
+
+def measure_misfit(network: UNet, lessons: Sequence[Lesson]) -> float:
+    """How far the probabilities near edges are from their targets, on a sample of unaugmented lessons."""
+    misfits = []
+    for lesson in lessons[:: -(-len(lessons) // 16)]:
+        chances = expit(network.eval().predict(lesson.pixels[None], rough=True)[0, :-1])
+        distances = lesson.distances[:-1]
+        near = lesson.labelled[:-1] & (np.abs(distances) < 4)
+        misfits.append(np.abs(chances - expit(-distances / EDGE_SOFTNESS))[near].mean())
+    return float(np.mean(misfits))

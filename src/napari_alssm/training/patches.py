@@ -11,7 +11,10 @@ from torch.nn import functional
 
 from napari_alssm.geometry.distance import find_nearest, pixel_centres
 
-PATCH, BATCH = 128, 8
+SMALL_PATCH = (128, 128)
+LONGEST_SIDE = 448
+"""The network sees no further than this."""
+BATCH_PIXELS = 8 * 128**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +47,18 @@ def map_distance(curve: np.ndarray, closed: bool, shape: tuple[int, int]) -> tup
 
 
 class PatchSource:
-    """Draws batches of (images, distances, labelled), each (BATCH, channels, PATCH, PATCH)."""
+    """Draws batches of (images, distances, labelled), each (patches, channels, rows, columns)."""
 
-    def __init__(self, lessons: Sequence[Lesson], seed: int) -> None:
-        self._stacks = [
-            torch.from_numpy(
-                np.concatenate([each.pixels[None], each.distances, each.labelled], dtype=np.float32)
-            )
-            for each in lessons
-        ]
+    def __init__(self, lessons: Sequence[Lesson], shape: tuple[int, int], rng: np.random.Generator) -> None:
+        self._shape = np.minimum(shape, LONGEST_SIDE)
+        self._count = max(round(BATCH_PIXELS / self._shape.prod()), 2)
+        self._lessons = lessons
         self._edges = [
             np.argwhere(((np.abs(each.distances) < 1) & each.labelled)[:-1].any(0)) for each in lessons
         ]
-        self._rng = np.random.default_rng(seed)
-        side = torch.arange(PATCH) - (PATCH - 1) / 2
-        self._grid = torch.stack(torch.meshgrid(side, side, indexing="ij"), dim=-1)
+        self._rng = rng
+        sides = [torch.arange(side) - (side - 1) / 2 for side in self._shape.tolist()]
+        self._grid = torch.stack(torch.meshgrid(*sides, indexing="ij"), dim=-1)
 
     def draw(self) -> tuple[Tensor, Tensor, Tensor]:
         bends = 2 * self._smooth_field(4, channels=2).permute(0, 2, 3, 1)
@@ -68,21 +68,22 @@ class PatchSource:
 
     def _cut(self, grid: Tensor) -> Tensor:
         """One patch, mostly near an outline: turned, scaled, stretched and mirrored at random."""
-        rng, index = self._rng, self._rng.integers(len(self._stacks))
-        stack, size = self._stacks[index], np.array(self._stacks[index].shape[1:])
-        angle, scale = 0.2 * rng.normal(), np.exp(0.15 * rng.normal() + 0.05 * rng.normal(size=2))
+        rng, index = self._rng, self._rng.integers(len(self._lessons))
+        lesson, size = self._lessons[index], np.array(self._lessons[index].pixels.shape)
+        sway = 0.2 * min(2 * self._shape.min() / self._shape.max(), 1)  # a long patch must stay on its bones
+        angle, scale = sway * rng.normal(), np.exp(0.15 * rng.normal() + 0.05 * rng.normal(size=2))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        near_edge = rng.choice(self._edges[index]) + rng.normal(size=2) * PATCH / 6
-        border = np.minimum(0.4 * PATCH, size / 2)
+        near_edge = rng.choice(self._edges[index]) + rng.normal(size=2) * 20
+        border = np.minimum(0.4 * self._shape, size / 2)
         centre = np.clip(near_edge if rng.random() < 0.85 else rng.random(2) * size, border, size - border)
-        where = (
-            grid @ torch.tensor((turn * scale * [1, rng.choice([-1, 1])]).T).float()
-            + torch.tensor(centre).float()
-        )
-        where = where / torch.tensor(size - 1).float() * 2 - 1
-        patch = functional.grid_sample(
-            stack[None], where.flip(-1)[None], padding_mode="border", align_corners=True
-        )
+        linear = torch.tensor(turn * scale * [1, rng.choice([-1, 1])]).float()
+        where = grid @ linear.T + torch.tensor(centre).float()
+        low = np.maximum(where.amin(dim=(0, 1)).numpy().astype(int) - 1, 0)
+        rows, columns = map(slice, low, where.amax(dim=(0, 1)).numpy().astype(int) + 2)
+        parts = [each[:, rows, columns] for each in (lesson.pixels[None], lesson.distances, lesson.labelled)]
+        stack = torch.from_numpy(np.concatenate(parts, dtype=np.float32))[None]
+        where = (where - torch.tensor(low)) / (torch.tensor(stack.shape[2:]) - 1) * 2 - 1
+        patch = functional.grid_sample(stack, where.flip(-1)[None], padding_mode="border", align_corners=True)
         distances, labelled = patch[0, 1:].chunk(2)
         distances /= float(scale.mean())
         labelled *= where.abs().amax(dim=-1) <= 1
@@ -93,7 +94,7 @@ class PatchSource:
         bend = self._uniform(-0.35, 0.35) + 1e-4
         images = torch.expm1(bend * images.clamp(-3, 3)) / bend
         blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-        images = images + (blurred - images) * self._uniform(-1, 1)
+        images = images + (blurred - images) * self._uniform(-1.3, 0.8)  # cutting has blurred them once
         images = images * torch.exp(self._uniform(-0.5, 0.3) + 0.2 * self._smooth_field(3))
         noise = torch.from_numpy(self._rng.standard_normal(images.shape, dtype=np.float32))
         return (
@@ -104,10 +105,10 @@ class PatchSource:
         )
 
     def _uniform(self, low: float, high: float) -> Tensor:
-        return torch.from_numpy(self._rng.uniform(low, high, (BATCH, 1, 1, 1))).float()
+        return torch.from_numpy(self._rng.uniform(low, high, (self._count, 1, 1, 1))).float()
 
     def _smooth_field(self, knots: int, channels: int = 1) -> Tensor:
         values = torch.from_numpy(
-            self._rng.standard_normal((BATCH, channels, knots, knots), dtype=np.float32)
+            self._rng.standard_normal((self._count, channels, knots, knots), dtype=np.float32)
         )
-        return functional.interpolate(values, size=PATCH, mode="bicubic", align_corners=True)
+        return functional.interpolate(values, size=self._shape.tolist(), mode="bicubic", align_corners=True)

@@ -32,10 +32,15 @@ from napari_alssm.training.examples import Example
 from napari_alssm.training.gplvm import train_gplvm
 from napari_alssm.training.knee_paper import calibrate_sampling, learn_seise
 from napari_alssm.training.material import Material, prepare_material
-from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, train_network
+from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, measure_misfit, train_network
 
-STEPS_A_CASE, ENOUGH_STEPS = 40, 2500
+STEPS_A_CASE, ENOUGH_STEPS = 35, 1500
 """The network stops after the larger of these, if time does not stop it first."""
+SHORT_OF_LABELS = 1.12
+"""A network that misfits held-out cases this many times more than its own gains from taking them in.
+
+Any other would only train for longer, and leave its calibration behind.
+"""
 
 
 @single_threaded_blas
@@ -54,8 +59,8 @@ def train(
 ) -> Model:
     """Learn shapes, poses and the U-net from outlines.
 
-    A fifth of the cases is held out until the uncertainty has been calibrated on them. The network then
-    takes them in at a low learning rate, so that no label is wasted.
+    A fifth of the cases is held out until the uncertainty has been calibrated on them. If the network
+    proves short of labels, it then takes them in at a low learning rate.
 
     Parameters
     ----------
@@ -99,7 +104,7 @@ def train(
     deadline = began + 57 * minutes - 1 if steps is None else math.inf
     seconds = max(0.75 * (deadline + began - 2 * time.monotonic()), 15 * minutes)
     first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.74))
-    taken = train_network(network, material.choose_lessons(~held), first, seed)
+    taken = train_network(network, material.choose_lessons(~held), material.layout.shape, first, seed)
 
     card = Card(
         __version__,
@@ -117,12 +122,16 @@ def train(
     model = calibrate_sampling(model, found, (deadline + time.monotonic()) / 2, progress)
     model = replace(model, seise=replace(all_seise, weight=model.seise.weight))
 
-    if steps is None:
+    taught, unseen = ([*compress(material.lessons, chosen)] for chosen in (~held, held))
+    if measure_misfit(network, unseen) < SHORT_OF_LABELS * measure_misfit(network, taught):
+        last_plan = [0] * len(last_plan)
+    elif steps is None:
         last_plan = np.minimum(last_plan, sum(taken) // len(first_plan)).tolist()
     last = Stage(
         LAST_RATES, last_plan, deadline - time.monotonic(), report("Adding the held-out cases", 0.8, 1)
     )
-    taken += train_network(network, [*material.lessons, *material.choose_lessons(held) * 2], last, seed + 1)
+    lessons = [*material.choose_lessons(~held), *material.choose_lessons(held) * 3]
+    taken += train_network(network, lessons, layout.shape, last, seed + 1)
     progress(Progress("Done", 1.0))
     return replace(
         model, card=replace(model.card, steps=taken), bones=all_bones, weights=export_weights(network)

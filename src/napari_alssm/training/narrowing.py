@@ -1,0 +1,46 @@
+"""Narrowed copies of lessons. A network that saw only healthy gaps would draw one between touching bones."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from napari_alssm.training.patches import Lesson
+
+
+def narrow_joints(lesson: Lesson, rng: np.random.Generator) -> Lesson:
+    """The lesson with each joint of its chain partly or wholly closed, on one side more than the other."""
+    for split in range(1, len(lesson.distances) - 1):
+        if lesson.labelled[split - 1 : split + 1].any(axis=(1, 2)).all():
+            lesson = _narrow(lesson, split, rng)
+    return lesson
+
+
+def _narrow(lesson: Lesson, split: int, rng: np.random.Generator) -> Lesson:
+    """Slide the bones from `split` on towards those before it, unless they overlap or form no joint."""
+    upper, lower = lesson.distances[:split].min(axis=0), lesson.distances[split:-1].min(axis=0)
+    known = lesson.labelled[split - 1] & lesson.labelled[split]
+    gap = np.where((np.abs(upper - lower) < 1) & known, upper + lower, np.inf)
+    if not 0 < gap.min() < 40:
+        return lesson
+    midline = gap < 2 * gap.min() + 12
+    axis = np.array([slope[midline].mean() for slope in np.gradient(upper - lower)])
+    axis /= np.linalg.norm(axis) + 1e-9
+    grid = np.indices(gap.shape)
+    across = np.tensordot([axis[1], -axis[0]], grid, 1)
+    across = (across - across[midline].mean()) / (np.ptp(across[midline]) / 2 + 10)
+    shift = 1 + rng.uniform(-1, 1) * np.clip(across, -0.95, 0.95)
+    shift *= min(rng.uniform(0.4, 1.4), 1.1) * np.quantile((gap / shift)[midline], 0.1)
+    source = grid + axis[:, None, None] * shift
+
+    def slide(field: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(field, source, order=1, mode="nearest")
+
+    distances, labelled = lesson.distances.copy(), lesson.labelled.copy()
+    distances[split:-1] = [slide(field) for field in distances[split:-1]]
+    labelled &= slide(labelled.any(axis=0).astype(np.float32)) > 0.999
+    lower, moved, tissue = slide(lower), slide(lesson.pixels), np.median(lesson.pixels[midline])
+    share = expit((lower - upper) / (0.3 + 0.15 * np.maximum(lower + upper, 0)))
+    # Each picture fades into the other across the gap, except that a bone keeps all of its own shadow.
+    pixels = tissue + np.maximum(share, expit(3 - 2 * upper)) * (lesson.pixels - tissue)
+    pixels += np.maximum(1 - share, expit(3 - 2 * lower)) * (moved - tissue)
+    return Lesson(pixels.astype(np.float32), distances, labelled)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
+
+import napari_alssm as alssm
+from napari_alssm.evidence.objectives import PotentialCost
+from napari_alssm.inference.paper_fit import PaperCost, make_potentials
+from napari_alssm.priors.pose import learn_pose_prior
+
+
+@pytest.fixture(scope="module")
+def finding(tiny_model):
+    return tiny_model.find(alssm.simulate_knee(100).image)
+
+
+@given(st.integers(1, 4), st.integers(0, 1000))
+def test_a_pose_prior_learned_from_one_arrangement_gives_it_back(bones, seed):
+    factors, shifts = np.random.default_rng(seed).normal(size=(2, 1, bones, 2)) @ [1, 1j]
+    prior = learn_pose_prior(factors, shifts)
+    assert prior.size == 4 * bones
+    np.testing.assert_allclose(prior.place(np.zeros(prior.size))[:2], [factors[0], shifts[0]], atol=1e-9)
+
+
+def test_the_priors_jacobian_agrees_with_finite_differences(tiny_model):
+    prior = tiny_model.prior
+    parameters = 0.5 * np.random.default_rng(0).normal(size=prior.size)
+    expected = approx_fprime(parameters, lambda at: prior.points(at).ravel(), 1e-6)
+    np.testing.assert_allclose(prior.jacobian(parameters).reshape(expected.shape), expected, atol=1e-3)
+
+
+def test_the_posteriors_gradient_agrees_with_finite_differences(finding):
+    posterior = finding.fit.posterior
+    parameters = finding.fit.parameters + 0.02 * np.random.default_rng(0).normal(size=posterior.prior.size)
+    gradient = posterior(parameters)[1]
+    expected = approx_fprime(parameters, lambda at: posterior(at)[0], 1e-7)
+    np.testing.assert_allclose(gradient, expected, atol=1e-4 * np.abs(gradient).max())
+
+
+def test_the_fit_is_the_posteriors_mode(finding):
+    posterior, parameters = finding.fit.posterior, finding.fit.parameters
+    assert posterior(posterior.improve(parameters))[0] - posterior(parameters)[0] < 0.1
+
+
+@pytest.mark.parametrize("objective", [17, 18, 19])
+def test_the_papers_cost_has_the_right_gradient(tiny_model, finding, objective):
+    sighting = finding.sighting
+    potentials = make_potentials(sighting, "unet", [None, None])
+    costs = [PotentialCost(each, objective, np.full(220, 0.5), 1.3) for each in potentials]
+    cost = PaperCost(sighting.prior, [bone.gplvm for bone in tiny_model.bones], costs)
+    parameters = sighting.parameters + 0.1
+    gradient = cost(parameters)[1]
+    expected = approx_fprime(parameters, lambda at: cost(at)[0], 1e-7)
+    np.testing.assert_allclose(gradient, expected, atol=1e-3 * np.abs(gradient).max())

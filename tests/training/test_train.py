@@ -1,0 +1,104 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import napari_alssm as alssm
+from napari_alssm.evidence.pretrained import DEFAULT_ENCODER, load_pretrained
+from napari_alssm.evidence.unet import Encoder
+from napari_alssm.training.calibrate import Errors, widen_to_cover
+from napari_alssm.training.examples import hold_out, list_examples
+from napari_alssm.training.network import masked_loss
+
+
+def test_unlabelled_pixels_and_bones_do_not_pull_on_the_network():
+    logits = torch.zeros(1, 3, 8, 8, requires_grad=True)
+    labelled = torch.zeros(1, 3, 8, 8, dtype=torch.bool)
+    labelled[0, 0, :4] = True
+    masked_loss(logits, torch.full((1, 3, 8, 8), -2.0), labelled).backward()
+    assert (logits.grad[labelled] < 0).all()
+    assert (logits.grad[~labelled] == 0).all()
+
+
+def test_widening_recovers_a_known_overconfidence():
+    rng = np.random.default_rng(0)
+
+    def claim(count, factor):
+        sd = rng.uniform(0.5, 2, count)
+        return np.column_stack([rng.normal(0, factor * sd), sd])
+
+    widening = widen_to_cover(Errors(claim(50_000, 2), {"J/jsw": claim(2000, 6)}, cases=2000))
+    assert widening.points == pytest.approx(2, rel=0.02)
+    assert widening.measures["J/jsw"] == pytest.approx(3, rel=0.05)  # on top of the points' factor
+
+
+def test_a_subjects_images_are_held_out_together(tiny_dataset, tiny_model):
+    cases = [
+        replace(case, subject=str(index // 3)) for index, case in enumerate(alssm.read_dataset(tiny_dataset))
+    ]
+    examples = [each for case in cases for each in list_examples(case, tiny_model.anatomy)]
+    by_subject = hold_out(examples, tiny_model.anatomy, 0, "").reshape(5, 3)
+    assert sorted(by_subject.sum(axis=1)) == [0, 0, 0, 0, 3]
+
+
+def test_too_few_outlines_are_refused_by_name(tiny_dataset, tmp_path):
+    folder = shutil.copytree(tiny_dataset, tmp_path / "few")
+    for path in sorted(folder.rglob("*.outlines.json"))[2:]:
+        path.unlink()
+    with pytest.raises(alssm.InputError, match="few has too few outlines of femur: 2"):
+        alssm.train(folder)
+
+
+def test_a_timed_run_on_partly_labelled_inverted_images_repeats_exactly(tiny_dataset, tiny_model, tmp_path):
+    cases = alssm.read_dataset(shutil.copytree(tiny_dataset, tmp_path / "mixed"))[:8]
+    cases[:2] = (
+        replace(cases[0], outlines=cases[0].outlines[:1]),
+        replace(cases[1], outlines=cases[1].outlines[1:]),
+    )
+    for case in cases[::2]:
+        Image.fromarray(65535 - np.array(Image.open(case.path))).save(case.path)
+    reports = []
+    timed = alssm.train(cases, start=tiny_model, minutes=0.15, progress=reports.append)
+    assert alssm.train(cases, start=tiny_model, steps=timed.card.steps).identifier == timed.identifier
+    assert timed.card.error < 1
+    assert reports[-1].fraction == 1
+    assert any(report.loss for report in reports)
+    assert not timed.fit(alssm.simulate_knee(100).image).instances[0].inverted
+
+
+def test_an_exception_in_the_callback_cancels_training(tiny_dataset):
+    def cancel(progress):
+        if progress.loss:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        alssm.train(alssm.read_dataset(tiny_dataset)[:5], encoder=None, progress=cancel)
+
+
+def test_an_encoder_loads_from_a_folder(tmp_path):
+    published = {name: torch.rand(each.shape).to(each.dtype) for name, each in Encoder().state_dict().items()}
+    published["conv1.weight"] = torch.rand(64, 3, 7, 7)
+    save_file(published, tmp_path / "model.safetensors")
+    load_pretrained(encoder := Encoder(), tmp_path)
+    assert torch.equal(encoder.layer3[1].conv2.weight, published["layer3.1.conv2.weight"])
+    assert torch.allclose(encoder.conv1.weight.sum(dim=1), published["conv1.weight"].sum(dim=1))
+    save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(alssm.InputError, match="not a ResNet-18"):
+        load_pretrained(encoder, tmp_path)
+
+
+def test_real_joints_are_outlined_with_the_published_encoder(real_data):
+    model = alssm.train(alssm.read_dataset(real_data / "mcp")[:40], steps=150, encoder=DEFAULT_ENCODER)
+    assert (model.anatomy.name, [joint.name for joint in model.anatomy.joints]) == ("finger", ["MCP"])
+    errors = []
+    for case in alssm.read_dataset(real_data / "mcp-test")[:20]:
+        widths = model.fit(case.read()).measurements.set_index("measure").value
+        errors.append(
+            widths["jsw_mean"] - alssm.measure_outlines(model.anatomy, case.outlines)["MCP/jsw_mean"]
+        )
+    assert np.median(np.abs(errors)) < 1.5
+    assert model.fit(alssm.read_radiograph(real_data / "knee/images/020.png")).status == "failed"

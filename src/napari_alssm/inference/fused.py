@@ -208,7 +208,12 @@ def _walk_nearest(points: np.ndarray, neighbours: np.ndarray, bone: int, index: 
 
 @compiled
 def _read_patch(mean: np.ndarray, variance: np.ndarray, bone: int, point: int, index: float) -> tuple:
-    """The mean and variance at a fractional offset `index`, then their slopes."""
+    """The mean and variance at a fractional offset `index`, then their slopes.
+
+    A bone goes on beyond its band's inner side, and is taken to look as it does there.
+    """
+    if index < 0:
+        return mean[bone, point, 0], variance[bone, point, 0], 0.0, 0.0
     low = min(int(index), mean.shape[2] - 2)
     level, spread = mean[bone, point, low], variance[bone, point, low]
     rise, growth = mean[bone, point, low + 1] - level, variance[bone, point, low + 1] - spread
@@ -241,25 +246,27 @@ def _sum_pixels(
                 j = _walk_nearest(points, neighbours, partner, j, at)
                 apart, normal = at - points[partner, j], normals[partner, j]
                 depth = _dot(apart, normal) / step
-            if abs(depth) < half:
+            if depth < half:
                 own = mean[bone, i, k], variance[bone, i, k], density
                 other = _read_patch(mean, variance, partner, j, depth + half)
                 tissue = (soft[bone, i] + soft[partner, j]) / 2
                 both = _weigh_overlap(value, own, other, tissue, murk, k < half, depth)
-                # The other band meets this pixel too, so each counts it by half.
-                cover, cover_slope = _ramp(half - abs(depth))
-                cover_slope *= -np.sign(depth) / step
-                by_depth = cover * both[2] / 2 / step + cover_slope * (both[0] / 2 - density)
-                density += cover * (both[0] / 2 - density)
-                by_value += cover * (both[1] / 2 - by_value)
-                share, by_place = 1 - cover / 2, by_depth * normal
+                near, near_slope = _ramp(half - depth)
+                by_depth = (near * both[2] - near_slope * (both[0] - density)) / step
+                density += near * (both[0] - density)
+                by_value += near * (both[1] - by_value)
+                # Where the other band reads this pixel too, each counts it by half.
+                twice, twice_slope = _ramp(half - abs(depth))
+                share, growth = 1 - twice / 2, twice_slope * np.sign(depth) / step / 2
+                by_depth = share * by_depth + growth * density
+                density, by_value, by_place = share * density, share * by_value, by_depth * normal
                 by[0, 0, partner, j] -= by_place
                 by[0, 1, partner, j] += by_depth * apart
-                if cover_slope:
-                    by[1, 0, partner, j] += cover_slope / 2 * normal
-                    by[1, 1, partner, j] -= cover_slope / 2 * apart
-                    by[1, 0, bone, i] -= cover_slope / 2 * normal
-                    by[1, 1, bone, i] -= cover_slope / 2 * offsets[k] * normal
+                if growth:
+                    by[1, 0, partner, j] -= growth * normal
+                    by[1, 1, partner, j] += growth * apart
+                    by[1, 0, bone, i] += growth * normal
+                    by[1, 1, bone, i] += growth * offsets[k] * normal
             by_place += by_value / contrast * slope
             pull, twist = pull + by_place, twist + offsets[k] * by_place
             total, count = total + density, count + share

@@ -10,6 +10,8 @@ ACCEPTANCE = 0.8
 DURATIONS = 1.2, 2.4
 """A standard normal forgets its start after π / 2. A random duration also serves wider directions."""
 MOST_LEAPS = 64
+DIVERGED = 1e6
+"""A trajectory whose log-density falls this far has left the support, or has become unstable."""
 
 
 class HamiltonianChain:
@@ -41,7 +43,7 @@ class HamiltonianChain:
         for _ in range(leaps):
             position = position + move
             value, gradient = self.density(position)
-            if not math.isfinite(value):
+            if not value > self.state.log_density - DIVERGED:
                 return self.state, -math.inf
             move += size**2 * gradient
         momentum = move / size - size / 2 * gradient

@@ -22,7 +22,7 @@ def report_skip(path: Path, reason: str) -> None:
 
 @contextmanager
 def show_progress(if_stopped: str = "Stopped.") -> Iterator[ProgressCallback]:
-    """Give a callback that shows the stage, the share done and the time left; print `if_stopped` on Ctrl-C."""
+    """Give a callback that shows the stage and the time left; print `if_stopped` on Ctrl-C."""
     try:
         with closing(_Bar()) as bar:
             yield bar.show

@@ -84,7 +84,7 @@ class Model:
     layout: Layout
     weights: dict[str, np.ndarray]
     calibration: Calibration
-    seise: SeiseModel = None  # type: ignore[assignment]
+    seise: SeiseModel
 
     def __repr__(self) -> str:
         return f"<Model {self.identifier} of {', '.join(self.anatomy.bone_names)}>"
@@ -201,7 +201,7 @@ class Model:
             )
         view = finding.sighting.view
         draws = draw_laplace(
-            condition(finding.fit, self.layout, view.from_image(anchors)), self.layout, finding.seed
+            condition(finding.fit, finding.draws.sd, self.layout, view.from_image(anchors)), self.layout, finding.seed
         )
         corrected = self.report(view.image, finding, "fit/default", draws)
         return replace(

@@ -35,7 +35,7 @@ WARM_UP, MOST_DRAWS = 100, 5000
 PAPER_SWEEPS = 2000
 SHAPE_BLOCKS = 8
 SHOWN = 20
-UNCALIBRATED = "the intervals are calibrated only for the preset's own prior and evidence"
+UNCALIBRATED = "training did not calibrate the intervals of this prior and evidence"
 
 
 def walk_hamiltonian(problem: Problem, seed: int, draws: int = MOST_DRAWS) -> Iterator[Batch]:
@@ -176,17 +176,19 @@ def sample_image(
     walk = walk_as_paper if preset == "seise" else walk_hamiltonian
     for batch in walk(problem, seed) if draws is None else walk(problem, seed, draws):
         snapshot = tally.add(batch)
-        stopped = stop is not None and stop.is_set()
-        fraction = 1.0 if stopped else max(fraction, snapshot.fraction)
+        fraction = max(fraction, snapshot.fraction)
         progress(Progress(snapshot.stage, fraction))
         if on_draws is not None:
             on_draws(replace(snapshot, fraction=fraction))
+        stopped = stop is not None and stop.is_set()
         if stopped or snapshot.converged:
             break
     target, modes = problem.target, (problem.mode, find_mode(problem.target, tally.best))
     problem = replace(problem, mode=max(modes, key=lambda mode: target(mode)[0]))
     drawn = summarise_draws(model, problem, tally.parameters)
-    doubts = _doubt_convergence(snapshot, stopped) + ([] if usual else [UNCALIBRATED])
+    doubts = _doubt_convergence(snapshot, stopped) + [UNCALIBRATED] * (
+        method not in model.calibration.widening
+    )
     return model.report(
         image, finding or find_without_network(model, problem, drawn, seed), method, drawn, doubts
     )

@@ -1,10 +1,9 @@
 """Learning the knee paper's model, and calibrating both presets of the sampler."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from napari_alssm.geometry.mdl import minimise_description
 from napari_alssm.geometry.register import RegisteredBone
 from napari_alssm.geometry.similarity import fit_similarity
 from napari_alssm.inference.chains import advance
-from napari_alssm.inference.draws import Draws
+from napari_alssm.inference.draws import SAMPLES, Draws
 from napari_alssm.inference.hmc import HamiltonianChain
 from napari_alssm.inference.target import whiten
 from napari_alssm.model.model import Finding, Model
@@ -36,8 +35,6 @@ from napari_alssm.training.examples import Example
 from napari_alssm.training.lessons import corresponding_points
 from napari_alssm.training.material import Material
 
-T = TypeVar("T")
-
 FINE, COARSE = (
     BandGrid(count=16, step=1.0, blur=0.8, stride=1),
     BandGrid(count=8, step=5.0, blur=3.0, stride=4),
@@ -45,6 +42,8 @@ FINE, COARSE = (
 WEIGHTS = 30.0, 100.0, 300.0, 1000.0
 """The values of W that are tried on held-out cases."""
 MOST_TEXTURES, MOST_SEARCHES = 100, 12
+STEPS_A_SEARCH = 80
+"""Calibrating the paper's preset on one case takes about a tenth as long as this many network steps."""
 
 
 def _slide_landmarks(bone: RegisteredBone, taught: np.ndarray) -> RegisteredBone:
@@ -79,21 +78,12 @@ def learn_seise(material: Material, taught: np.ndarray) -> SeiseModel:
     return SeiseModel(shapes, fine, coarse, WEIGHTS[1])
 
 
-def sample_briefly(model: Model, problem: Problem) -> Draws:
+def sample_briefly(model: Model, problem: Problem, draws: int = 100) -> Draws:
     """One short gradient-based chain: enough for a mean and a spread, whichever sampler a user then runs."""
     whitened, rng = whiten(problem.target, problem.mode), np.random.default_rng(0)
     chain = HamiltonianChain(whitened, rng.standard_normal(problem.target.size), rng)
     advance(chain, 30, adapt=True)
-    return summarise_draws(model, problem, whitened.parameters(advance(chain, 100, adapt=False)[0]))
-
-
-def _until(deadline: float, items: Sequence[T], progress: ProgressCallback) -> Iterator[T]:
-    """The items for which there is time, and at least one."""
-    for item in items:
-        progress(Progress("Calibrating the samplers", 0.76))
-        yield item
-        if time.monotonic() > deadline:
-            return
+    return summarise_draws(model, problem, whitened.parameters(advance(chain, draws, adapt=False)[0]))
 
 
 def _calibrate_draws(model: Model, method: str, drawn: Sequence[tuple[Example, Finding, Draws]]) -> Model:
@@ -117,10 +107,11 @@ def _measure_mode_error(model: Model, example: Example, problem: Problem) -> flo
     return float(distances.mean()) if len(distances) else np.inf
 
 
-def calibrate_seise(model: Model, held: HeldOut, deadline: float, progress: ProgressCallback) -> Model:
+def calibrate_seise(model: Model, held: HeldOut, report: Callable[[], None]) -> Model:
     """Choose the W whose modes lie nearest the labels, then calibrate the paper's posterior at that W."""
     trials, rows = [_with_weight(model, weight) for weight in WEIGHTS], []
-    for example, finding in _until(deadline, held[:MOST_SEARCHES], progress):
+    for example, finding in held:
+        report()
         view = finding.sighting.view
         corners = view.to_image(finding.fit.points[finding.fit.visible])
         alone = len({outline.instance for outline in example.case.outlines}) == 1
@@ -137,17 +128,24 @@ def calibrate_seise(model: Model, held: HeldOut, deadline: float, progress: Prog
     )
     best, drawn = int(np.log(errors).mean(axis=0).argmin()), []
     for example, problems in rows:
+        report()
         draws = sample_briefly(model, problems[best])
         drawn.append((example, find_without_network(model, problems[best], draws, 0), draws))
     return _calibrate_draws(trials[best], "mcmc/seise", drawn)
 
 
 def calibrate_sampling(
-    model: Model, held: HeldOut, deadline: float = math.inf, progress: ProgressCallback = ignore_progress
+    model: Model, held: HeldOut, steps: int, progress: ProgressCallback = ignore_progress
 ) -> Model:
-    """Calibrate both presets on held-out cases; on fewer of them if `time.monotonic` passes `deadline`."""
-    drawn = [
-        (example, finding, sample_briefly(model, pose_near_fit(model, finding, *PRESETS["default"])))
-        for example, finding in _until(deadline, held, progress)
-    ]
-    return calibrate_seise(_calibrate_draws(model, "mcmc/default", drawn), held, deadline, progress)
+    """Calibrate both presets on held-out cases: on as many as a run of the network's `steps` can afford.
+
+    Steps stand in for the clock, so that a card's steps repeat a timed run exactly.
+    """
+    report, drawn = partial(progress, Progress("Calibrating the samplers", 0.76)), []
+    searches = max(steps // STEPS_A_SEARCH, 2)
+    for example, finding in held[: 6 * searches]:
+        report()
+        problem = pose_near_fit(model, finding, *PRESETS["default"])
+        drawn.append((example, finding, sample_briefly(model, problem, SAMPLES)))
+    model = _calibrate_draws(model, "mcmc/default", drawn)
+    return calibrate_seise(model, held[: min(searches, MOST_SEARCHES)], report)

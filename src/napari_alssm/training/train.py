@@ -119,7 +119,7 @@ def train(
     pose, layout = material.geometry.pose, material.layout
     model = Model(anatomy, card, bones, pose, layout, export_weights(network), Calibration(), seise)
     model, found = calibrate(model, _sight_held_out(model, material, source, progress))
-    model = calibrate_sampling(model, found, (deadline + time.monotonic()) / 2, progress)
+    model = calibrate_sampling(model, found, sum(taken), progress)
     model = replace(model, seise=replace(all_seise, weight=model.seise.weight))
 
     taught, unseen = ([*compress(material.lessons, chosen)] for chosen in (~held, held))

@@ -133,7 +133,7 @@ def train(
         limit = options.get("minutes", inspect.signature(train_model).parameters["minutes"].default)
         if limit > 0:
             options["minutes"] = max(limit - (time.monotonic() - began + CLOSING_SECONDS) / 60, limit / 4)
-        model = train_model(dataset, progress=progress, **options)
+        model = train_model(dataset, progress=progress, on_skip=report_skip, **options)
     model.save(output)
     card = model.card
     typer.echo(f"Wrote {output}: {model.identifier}, from {card.data}, in {sum(card.steps)} steps.")

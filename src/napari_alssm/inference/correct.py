@@ -1,5 +1,6 @@
 """Conditioning a fit on points that the user places on the true edge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,37 +13,55 @@ from napari_alssm.inference.posterior import Posterior
 
 ANCHOR_SD = 0.1
 """In view pixels."""
-DISTRUST_REACH = 4.0
-"""An anchor d pixels off the outline shows the network wrong for about this many times d along it."""
+DISTRUST_REACH, DISTRUST = 0.5, 4.0
+"""An anchor d pixels off shows the network wrong for about this many times d along the outline, and adds this
+many times d² to its variance there."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Foot:
     bone: int
     point: int
     distance: float
 
 
-def _find_foot(anchor: np.ndarray, fit: Fit, points: np.ndarray, layout: Layout) -> _Foot:
-    """The outline point that an anchor corrects: the nearest, of the bone that is least sure to be right."""
-    feet = []
+def _find_feet(
+    anchor: np.ndarray, points: np.ndarray, sd: np.ndarray, fit: Fit, layout: Layout
+) -> list[_Foot]:
+    """The point of each bone that an anchor would correct, the likeliest first.
+
+    In a narrow joint the nearest outline is often the other bone's. The likeliest one is unsure there, and far
+    enough from the anchor to be worth correcting.
+    """
+    chances = {}
     for bone, shown in enumerate(map(np.flatnonzero, fit.visible)):
         nearest = find_nearest(anchor[None], points[bone, shown], layout.closed[bone])
-        feet.append(_Foot(bone, shown[round(nearest.position[0]) % len(shown)], abs(nearest.distance[0])))
-    return min(feet, key=lambda foot: foot.distance)
+        foot = _Foot(bone, shown[round(nearest.position[0]) % len(shown)], abs(nearest.distance[0]))
+        spread = 2 * sd[bone, foot.point]
+        worth = 0.02 + foot.distance**4 / (foot.distance**4 + 2.5**4)
+        chances[foot] = worth / spread / (1 + (foot.distance / spread) ** 2 / 2) ** 1.5
+    return sorted(chances, key=chances.__getitem__, reverse=True)
 
 
-def condition(fit: Fit, layout: Layout, anchors: np.ndarray) -> Fit:
-    """The fit given that the outlines pass through (N, 2) `anchors`, in view pixels."""
+def condition(
+    fit: Fit, sd: np.ndarray, layout: Layout, anchors: np.ndarray, bones: Sequence[int | None]
+) -> Fit:
+    """The fit, whose points have `sd`, given that its outlines pass through (N, 2) `anchors` in the view.
+
+    `bones` has each anchor's bone, or None for the likeliest.
+    """
     edges, *others = fit.posterior.evidence
     assert isinstance(edges, EdgeEvidence)
     prior, parameters, points = fit.posterior.prior, fit.parameters, fit.points
-    feet = [_find_foot(anchor, fit, points, layout) for anchor in anchors]
+    feet = [
+        next(foot for foot in _find_feet(anchor, points, sd, fit, layout) if bone in (None, foot.bone))
+        for anchor, bone in zip(anchors, bones, strict=True)
+    ]
     doubt = np.zeros_like(edges.weights)
     for foot in feet:
         apart = np.linalg.norm(points[foot.bone] - points[foot.bone, foot.point], axis=1)
         doubt[foot.bone] += foot.distance**2 * np.exp(-((apart / (2 + DISTRUST_REACH * foot.distance)) ** 2))
-    edges = replace(edges, weights=edges.weights / np.sqrt(1 + 4 * doubt * edges.weights**2))
+    edges = replace(edges, weights=edges.weights / np.sqrt(1 + DISTRUST * doubt * edges.weights**2))
     for _ in range(3):
         targets, weights = points.copy(), np.zeros_like(doubt)
         for anchor, foot in zip(anchors, feet, strict=True):

@@ -43,12 +43,12 @@ class Calibration:
         """The reasons, if any, for which a person should look at a fit."""
         doubts = []
         if sighting.support < DOUBTFUL_SUPPORT * self.support:
-            doubts.append("the bones' shapes are unlike those in training")
+            doubts.append("The bones' shapes are unlike those in training.")
         if sighting.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
-            doubts.append("the image looks unlike those in training")
+            doubts.append("The image looks unlike those in training.")
         for name, sd, usual in zip(names, average_sd(draws), self.sd, strict=False):
             if sd > DOUBTFUL_SD * usual:
-                doubts.append(f"the outline of {name} is {sd / usual:.1f} times as uncertain as usual")
+                doubts.append(f"The outline of {name} is {sd / usual:.1f} times as uncertain as usual.")
         return doubts
 
 

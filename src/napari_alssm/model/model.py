@@ -11,6 +11,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.errors import InputError
@@ -187,31 +188,30 @@ class Model:
         return sample_image(self, image, preset, seed, box, prior, evidence, draws, on_draws, stop, progress)
 
     @single_threaded_blas
-    def correct(self, result: Result, anchors: np.ndarray) -> Result:
-        """The automatic posterior of `result`, given (N, 2) points that lie on the true edge, in image pixels."""
-        anchors = np.asarray(anchors, dtype=float).reshape(-1, 2)
-        if not result.instances or result.model != self.identifier or not np.isfinite(anchors).all():
-            raise InputError(
-                f"Only a fit of {result.image or 'the image'} by this model can be corrected, with finite points."
-            )
+    def correct(self, result: Result, anchors: ArrayLike, bones: Sequence[str | None] = ()) -> Result:
+        """The automatic posterior of `result`, given (N, 2) image points that lie on the true edge.
+
+        `bones` may name each point's bone. A point without one corrects the likeliest outline.
+        """
+        points, names = np.asarray(anchors, dtype=float).reshape(-1, 2), self.anatomy.bone_names
+        if not result.instances or result.model != self.identifier:
+            raise InputError(f"{result.image or 'The image'} has no fit by this model to correct.")
+        if not np.isfinite(points).all() or len(bones) not in (0, len(points)) or set(bones) - {None, *names}:
+            raise InputError(f"A correction needs finite points, each on one of {', '.join(names)}.")
         finding, automatic = result.instances[0].state
-        if not len(anchors):
-            return replace(
-                automatic, instances=(replace(automatic.instances[0], state=(finding, automatic)),)
+        corrected, view = automatic, finding.sighting.view
+        if len(points):
+            numbers = [names.index(name) if name else None for name in bones or [None] * len(points)]
+            fit = condition(finding.fit, finding.draws.sd, self.layout, view.from_image(points), numbers)
+            corrected = self.report(
+                view.image, finding, "fit/default", draw_laplace(fit, self.layout, finding.seed)
             )
-        view = finding.sighting.view
-        draws = draw_laplace(
-            condition(finding.fit, finding.draws.sd, self.layout, view.from_image(anchors)), self.layout, finding.seed
-        )
-        corrected = self.report(view.image, finding, "fit/default", draws)
-        return replace(
-            corrected,
-            instances=(replace(corrected.instances[0], anchors=anchors, state=(finding, automatic)),),
-        )
+        instance = replace(corrected.instances[0], anchors=points, state=(finding, automatic))
+        return replace(corrected, instances=(instance,))
 
     @single_threaded_blas
     def edge_maps(self, image: Radiograph, truth: Sequence[Outline] = (), box: Box | None = None) -> EdgeMaps:
-        """The U-net's probabilities, the edge map and the potentials; the true one if `truth` has every bone."""
+        """The U-net's probabilities, the edge map and the potentials; `true` if `truth` has every bone."""
         sighting = self.locator.locate(image, box)
         if sighting is None:
             raise InputError(self._say_not_found(image))
@@ -273,7 +273,7 @@ class Model:
             self.anatomy.instance_name(side.side),
             (draws or finding.draws).to_bones(sighting.view, self.layout, names, widening.points),
             status="review" if doubts else "ok",
-            message="; ".join(doubts),
+            message=" ".join(doubts),
             side=side.side,
             side_source=side.source,
             appears_as=side.appears_as,
@@ -288,7 +288,8 @@ class Model:
         ]
 
     def _say_not_found(self, image: Radiograph) -> str:
-        return f"This model's bones ({', '.join(self.anatomy.bone_names)}) were not found in {image.name or 'the image'}."
+        names = ", ".join(self.anatomy.bone_names)
+        return f"This model's bones ({names}) were not found in {image.name or 'the image'}."
 
 
 def check_choice(setting: str, value: object, choices: object) -> None:

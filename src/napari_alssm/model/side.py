@@ -25,5 +25,5 @@ def settle_side(image: Radiograph, mirrored: bool | None) -> SideVerdict:
     if image.side is None:
         return SideVerdict(appears_as, "convention", appears_as)
     if image.side != appears_as:
-        doubts += (f"the side is {image.side} by {image.side_source}, but the bones look {appears_as}",)
+        doubts += (f"The side is {image.side} by {image.side_source}, but the bones look {appears_as}.",)
     return SideVerdict(image.side, image.side_source, appears_as, doubts)

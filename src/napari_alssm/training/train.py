@@ -20,6 +20,7 @@ from napari_alssm.evidence.pretrained import DEFAULT_ENCODER, load_pretrained
 from napari_alssm.evidence.unet import UNet, export_weights
 from napari_alssm.inference.locate import Sighting
 from napari_alssm.io.dataset import Case, read_dataset
+from napari_alssm.io.discovery import SkipCallback, ignore_skip
 from napari_alssm.model.calibration import Calibration
 from napari_alssm.model.card import Card
 from napari_alssm.model.file import load_model
@@ -56,6 +57,7 @@ def train(
     kernel: Kernel = "ard",
     dimensions: int | None = None,
     progress: ProgressCallback = ignore_progress,
+    on_skip: SkipCallback = ignore_skip,
 ) -> Model:
     """Learn shapes, poses and the U-net from outlines.
 
@@ -78,13 +80,15 @@ def train(
         A ResNet-18 by its name on the Hugging Face hub or in a folder; None for random weights.
     kernel, dimensions
         Of the GPLVM. By default Q is chosen from the relevances.
+    on_skip
+        Told of each file of the folder that is left out, and why.
     """
     began = time.monotonic()
     if not minutes > 0:
         raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
     progress(Progress("Reading the dataset", 0.0))
     source = str(dataset) if isinstance(dataset, str | Path) else "The dataset"
-    cases = read_dataset(dataset) if isinstance(dataset, str | Path) else list(dataset)
+    cases = read_dataset(dataset, on_skip=on_skip) if isinstance(dataset, str | Path) else list(dataset)
     earlier = load_model(start) if isinstance(start, str | Path) else start
     anatomy = _choose_anatomy(cases, anatomy, earlier)
     first_plan, last_plan = _plan_steps(

@@ -22,7 +22,7 @@ MODES = 6
 def judge(
     shapes: np.ndarray, drawn: np.ndarray, curves: list[tuple[np.ndarray, float]], closed: bool
 ) -> tuple[float, float]:
-    """The shapes' total sd, and the mean distance in pixels from a left-out shape's reconstruction to its curve.
+    """The shapes' total sd, and the mean distance in pixels from a left-out shape, rebuilt, to its curve.
 
     The distance is to the curve, so neither method gains from where its points lie along it.
     """

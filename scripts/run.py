@@ -65,9 +65,7 @@ def prepare_display(virtual: bool) -> list[str]:
         missing.append("xvfb xauth")
     if packages := " ".join(missing).split():
         if os.geteuid() or not shutil.which("apt-get"):
-            sys.exit(
-                f"napari needs system packages. On Debian or Ubuntu: sudo apt-get install {' '.join(packages)}"
-            )
+            sys.exit(f"napari needs system packages. On Debian: sudo apt-get install {' '.join(packages)}")
         call("apt-get", "update", "-qq")
         call("apt-get", "install", "-y", "-qq", *packages)
     return ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"] if virtual else []

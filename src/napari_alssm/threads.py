@@ -13,7 +13,7 @@ _controller = cache(ThreadpoolController)
 
 
 def single_threaded_blas(function: Callable[P, R]) -> Callable[P, R]:
-    """Our matrices are small. BLAS threads gain nothing on them, and spin while the network needs the cores."""
+    """BLAS threads gain nothing on our small matrices, and spin while the network needs the cores."""
 
     @wraps(function)
     def limited(*arguments: P.args, **keywords: P.kwargs) -> R:

@@ -32,7 +32,7 @@ def find_crossings(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, 
     def at(shift: int) -> np.ndarray:
         return np.take_along_axis(profiles, np.clip(best + shift, 0, len(offsets) - 1), axis=-1)[..., 0]
 
-    found, apart = crosses.any(axis=-1), round(1 / step)
+    found, apart = crosses.max(axis=-1), round(1 / step)
     offset = offsets[best[..., 0]] + step * at(0) / np.maximum(at(0) - at(1), 1e-9)
     width = (2 * apart + 1) * step / np.maximum(at(-apart) - at(1 + apart), 0.1)
     return Crossings(np.where(found, offset, 0.0), width, found)

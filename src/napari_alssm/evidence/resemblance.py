@@ -1,4 +1,4 @@
-"""Whether the pixels across an outline look as they did in training: a check that no network takes part in."""
+"""Whether the pixels across an outline look as they did in training: a check without the network."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d

@@ -129,7 +129,7 @@ def export_weights(network: UNet) -> dict[str, np.ndarray]:
 
 
 def _fold_norms(network: UNet) -> None:
-    """Merge each batch normalisation into the convolution before it, which spares a pass over the features."""
+    """Merge each batch normalisation into the convolution before it, to spare a pass over the features."""
     for module in list(network.modules()):
         for (name, layer), (norm_name, norm) in pairwise(list(module.named_children())):
             if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):

@@ -30,8 +30,8 @@ def _find_feet(
 ) -> list[_Foot]:
     """The point of each bone that an anchor would correct, the likeliest first.
 
-    In a narrow joint the nearest outline is often the other bone's. The likeliest one is unsure there, and far
-    enough from the anchor to be worth correcting.
+    In a narrow joint the nearest outline is often the other bone's. The likeliest one is unsure there, and
+    far enough from the anchor to be worth correcting.
     """
     chances = {}
     for bone, shown in enumerate(map(np.flatnonzero, fit.visible)):

@@ -28,7 +28,7 @@ class EdgeNoise:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A posterior with its mode. `visible` (bones, points) is where a bone is seen and a result reports it."""
+    """A posterior with its mode. `visible` (bones, points) is the part that a result reports."""
 
     posterior: Posterior
     parameters: np.ndarray

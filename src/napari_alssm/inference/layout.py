@@ -69,7 +69,7 @@ class Layout:
         return np.array([normals(bone, closed) for bone, closed in zip(points, self.closed, strict=True)])
 
     def guess_scales(self, extent: np.ndarray, spacing: Spacing | None) -> list[float]:
-        """Distinct guesses at a view pixel's size in an image of `extent`: by its framing, then by its pixels."""
+        """Distinct guesses at a view pixel's size in an image of `extent`: by framing, then by pixels."""
         framed = self.frame_scale * float(np.sqrt(extent.prod()))
         measured = (
             self.millimetre_scale / spacing[0] if self.millimetre_scale and spacing else self.pixel_scale

@@ -1,5 +1,6 @@
 """Finding the anatomy with no click: its position, rotation, scale, side and polarity."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -102,9 +103,9 @@ class Locator:
             for factor in np.outer(scales, np.exp(1j * np.radians(degrees))).ravel():
                 turn = np.abs([[factor.real, factor.imag], [factor.imag, factor.real]]) / abs(factor) ** 2
                 views.append(View(image, pad_shape(turn @ extent + 4), Similarity(factor, centre)))
-            room = np.prod(self.layout.shape)
+            room = math.prod(self.layout.shape)
             return [
-                view for view in views if room / 5 <= np.prod(view.shape) <= max(LARGEST_SEARCH, 4 * room)
+                view for view in views if room / 5 <= math.prod(view.shape) <= max(LARGEST_SEARCH, 4 * room)
             ]
 
         scales = self.layout.guess_scales(extent, image.spacing)

@@ -57,8 +57,8 @@ def read_archive(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} is not a model file.")
         if header["version"] > VERSION:
             raise InputError(
-                f"{path} has model format version {header['version']} and this release reads up to {VERSION}: "
-                "upgrade napari-alssm."
+                f"{path} has model format version {header['version']}, and this release reads up to "
+                f"{VERSION}: upgrade napari-alssm."
             )
         arrays = safetensors.load(archive.read(ARRAYS))
     return json.loads(text, object_hook=lambda entry: arrays[entry["$array"]] if "$array" in entry else entry)

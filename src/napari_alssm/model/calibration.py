@@ -15,7 +15,7 @@ DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.7, 0.6, 1.6
 
 @dataclass(frozen=True)
 class Widening:
-    """Factors that make one method's 90% bands and intervals hold 90%; measures go by `"<joint>/<measure>"`."""
+    """Factors that make one method's 90% bands and intervals hold 90%; keys are `"<joint>/<measure>"`."""
 
     points: float = 1.0
     measures: dict[str, float] = field(default_factory=dict)

@@ -238,7 +238,7 @@ class Model:
         potential: Potential = "unet",
         truth: Sequence[Outline] = (),
     ) -> tuple[Draws, np.ndarray]:
-        """The hand paper's outlines with the spread of eq. 12, and the GPLVM's part of each bone's variance."""
+        """The hand paper's outlines with the spread of eq. 12, and each bone's s²σ²(t)."""
         sighting, gamma_squared = finding.sighting, self.calibration.gamma_squared
         potentials = make_potentials(sighting, potential, self._order(truth))
         gplvms = [bone.gplvm for bone in self.bones]

@@ -18,7 +18,7 @@ def settle_side(image: Radiograph, mirrored: bool | None) -> SideVerdict:
 
     A shape cannot tell a right limb from a flipped left one, so a conflict is for a person to settle.
     """
-    doubts = (image.side_conflict,) if image.side_conflict else ()
+    doubts: tuple[str, ...] = (image.side_conflict,) if image.side_conflict else ()
     if mirrored is None:
         return SideVerdict(image.side, image.side_source, None, doubts)
     appears_as: Side = "left" if mirrored else "right"

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_alssm.geometry.similarity import Similarity
+from napari_alssm.geometry.similarity import Similarity, to_points
 
 
 def _embed_local(bones: int) -> np.ndarray:
@@ -58,11 +58,11 @@ class PosePrior:
         """The same prior with its mean carried by `change`."""
         turn = np.log(complex(change.factor))
         return replace(
-            self, mean=np.r_[change(self.mean[:2]), self.mean[2:4] + [turn.real, turn.imag], self.mean[4:]]
+            self, mean=np.r_[change(self.mean[:2]), self.mean[2:4] + to_points(turn), self.mean[4:]]
         )
 
     def loosen(self) -> "PosePrior":
-        """A prior for fitting: the whole lies anywhere near, and a joint may be far from any seen in training."""
+        """A prior for fitting: the whole lies anywhere near, and a joint may be unlike any in training."""
         reach = np.exp(self.mean[2]) / 2
         return replace(self, sd=np.r_[reach, reach, 0.15, 0.2, np.hypot(1.5 * self.sd[4:], 0.05)])
 

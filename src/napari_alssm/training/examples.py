@@ -23,7 +23,7 @@ LABEL_MARGIN = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """One knee or finger. `outlines` are smoothed, and in image pixels; `cut` names those that end at the frame."""
+    """One knee or finger: smoothed `outlines` in image pixels, and the names of those `cut` by the frame."""
 
     case: Case
     outlines: dict[str, Outline]
@@ -80,7 +80,8 @@ def hold_out(examples: Sequence[Example], anatomy: Anatomy, seed: int, source: s
     for bone in anatomy.bone_names:
         if counts[bone] < FEWEST_OUTLINES:
             raise InputError(
-                f"{source} has too few outlines of {bone}: {counts[bone]}, and training needs {FEWEST_OUTLINES}."
+                f"{source} has too few outlines of {bone}: {counts[bone]}, "
+                f"and training needs {FEWEST_OUTLINES}."
             )
     subjects = [example.case.subject or str(example.case.path) for example in examples]
     wanted = min(max(round(HELD_OUT_SHARE * len(examples)), 1), MOST_HELD_OUT)

@@ -37,7 +37,7 @@ def _narrow(lesson: Lesson, split: int, rng: np.random.Generator) -> Lesson:
 
     distances, labelled = lesson.distances.copy(), lesson.labelled.copy()
     distances[split:-1] = [slide(field) for field in distances[split:-1]]
-    labelled &= slide(labelled.any(axis=0).astype(np.float32)) > 0.999
+    labelled &= slide(labelled.max(axis=0).astype(np.float32)) > 0.999
     lower, moved, tissue = slide(lower), slide(lesson.pixels), np.median(lesson.pixels[midline])
     share = expit((lower - upper) / (0.3 + 0.15 * np.maximum(lower + upper, 0)))
     # Each picture fades into the other across the gap, except that a bone keeps all of its own shadow.

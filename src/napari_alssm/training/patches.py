@@ -31,7 +31,7 @@ class Lesson:
 
 
 def map_distance(curve: np.ndarray, closed: bool, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """A curve's signed distance transform, exact near it, and the pixels that lie past neither of its ends."""
+    """A curve's signed distance transform, exact near it, and the pixels past neither of its ends."""
     coarse_shape = tuple(side // 4 + 1 for side in shape)
     coarse = find_nearest(4 * pixel_centres(coarse_shape), curve, closed)
     distance, beside = (
@@ -68,7 +68,7 @@ class PatchSource:
 
     def _cut(self, grid: Tensor) -> Tensor:
         """One patch, mostly near an outline: turned, scaled, stretched and mirrored at random."""
-        rng, index = self._rng, self._rng.integers(len(self._lessons))
+        rng, index = self._rng, int(self._rng.integers(len(self._lessons)))
         lesson, size = self._lessons[index], np.array(self._lessons[index].pixels.shape)
         sway = 0.2 * min(2 * self._shape.min() / self._shape.max(), 1)  # a long patch must stay on its bones
         angle, scale = sway * rng.normal(), np.exp(0.15 * rng.normal() + 0.05 * rng.normal(size=2))

@@ -55,7 +55,7 @@ def collect_curves(examples: Sequence[Example], bone: str) -> tuple[Curves, bool
 
 
 def _complete_poses(bones: Sequence[RegisteredBone], names: Sequence[str], source: str) -> np.ndarray:
-    """(cases, bones, 2) factors and shifts. An unlabelled bone lies where it usually does beside its neighbour."""
+    """(cases, bones, 2) factors and shifts. An unlabelled bone takes its usual place by its neighbour."""
     known = [dict(zip(bone.cases, bone.poses, strict=True)) for bone in bones]
     chain = list(range(len(bones)))
     steps = {}

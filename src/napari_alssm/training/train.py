@@ -112,7 +112,7 @@ def train(
 
     card = Card(
         __version__,
-        data=f"{len(held)} labelled instances on {len({each.case.path for each in material.examples})} images",
+        data=f"{len(held)} instances outlined on {len({each.case.path for each in material.examples})} images",
         margin="the one that the training labels trace",
         training_cases=len(held),
         held_out_cases=int(held.sum()),
@@ -158,7 +158,7 @@ def _learn_bones(
 def _choose_anatomy(
     cases: Sequence[Case], named: str | Path | Anatomy | None, earlier: Model | None
 ) -> Anatomy:
-    """The named anatomy; else that of the model carried on from, if it has the labelled bones; else inferred."""
+    """The named anatomy; else the earlier model's, if it has the labelled bones; else an inferred one."""
     labelled = {outline.name for case in cases for outline in case.outlines}
     if named is None and earlier is not None and labelled <= set(earlier.anatomy.bone_names):
         named = earlier.anatomy

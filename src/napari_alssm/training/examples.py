@@ -89,7 +89,7 @@ def hold_out(examples: Sequence[Example], anatomy: Anatomy, seed: int, source: s
     for keys in (subjects, [str(index) for index in range(len(examples))]):
         labels = np.unique(keys, return_inverse=True)[1]
         groups = [
-            np.flatnonzero(labels == label)
+            np.flatnonzero(labels == label).tolist()
             for label in np.random.default_rng(seed).permutation(labels.max() + 1)
         ]
         for group in sorted(groups, key=lambda group: -min(len(examples[index].outlines) for index in group)):

@@ -112,7 +112,7 @@ def train(
 
     card = Card(
         __version__,
-        data=f"{len(held)} instances outlined on {len({each.case.path for each in material.examples})} images",
+        data=f"{len(held)} instances on {len({each.case.path for each in material.examples})} images",
         margin="the one that the training labels trace",
         training_cases=len(held),
         held_out_cases=int(held.sum()),

@@ -1,5 +1,6 @@
 """Running work in napari's thread workers, one job at a time, so that it can be watched and abandoned."""
 
+import atexit
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -7,13 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from napari.qt.threading import FunctionWorker, create_worker
+from napari.qt.threading import FunctionWorker, WorkerBase, create_worker
 from napari.utils.notifications import show_error
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
 
 from napari_alssm.errors import InputError
 from napari_alssm.progress import Progress
+
+atexit.register(WorkerBase.await_workers)  # a worker that outlives Qt aborts the process
 
 
 class Cancelled(Exception):
@@ -74,11 +77,11 @@ def deliver(function: Callable[..., Any], *arguments: Any) -> None:
 
 
 class _Worker(FunctionWorker):
-    job: Job
+    on_quit: Callable[[], None]
 
     def quit(self) -> None:
         """napari calls this when its window closes."""
-        self.job.abandon()
+        self.on_quit()
         super().quit()
 
 
@@ -115,7 +118,7 @@ class Runner(QObject):
 
         run.__qualname__ = title  # napari names it when asking whether to close the window
         worker = create_worker(run, _worker_class=_Worker, _start_thread=False, _ignore_errors=True)
-        worker.job = job
+        worker.on_quit = lambda: self.cancel() if self.job is job else None
         worker.start()
         self.changed.emit()
 

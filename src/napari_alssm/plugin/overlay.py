@@ -15,7 +15,7 @@ _MOVES = ("scale", "translate", "units", "rotate", "shear", "affine")
 _CONTENT: dict[type[Layer], tuple[str, ...]] = {
     Image: ("contrast_limits",),
     Points: ("size",),
-    Surface: ("colormap",),
+    Surface: (),
     Vectors: ("features", "edge_color", "edge_width"),
 }
 """The options that go with a layer's data. The others, such as opacity, stay as the user set them."""
@@ -141,7 +141,10 @@ def _refill(layer: Layer, data: Any, options: dict[str, Any]) -> None:
     try:
         layer.metadata.update(options.get("metadata", {}))
         if isinstance(layer, Shapes):
-            _refill_shapes(layer, data, options)
+            with layer.events.data.blocker():  # the viewer works out its dimensions again at every one
+                _refill_shapes(layer, data, options)
+            layer.editable = claim.for_editing
+            layer.events.data(value=layer.data, action="changed", data_indices=(), vertex_indices=((),))
             return
         if isinstance(layer, Points):
             layer.selected_data = set()
@@ -156,14 +159,16 @@ def _refill(layer: Layer, data: Any, options: dict[str, Any]) -> None:
 
 def _refill_shapes(layer: Shapes, data: list[np.ndarray], options: dict[str, Any]) -> None:
     """Setting each style on its own would triangulate the shapes again each time."""
+    layer.selected_data = set()
     with layer.block_thumbnail_update():
-        layer.selected_data = set()
         layer.data = []
     if data:
-        layer.add(
-            data, **{key: options[key] for key in ("shape_type", "edge_color", "edge_width", "face_color")}
-        )
-        layer.features = options.get("features", layer.features)
+        styles = ("shape_type", "edge_color", "edge_width", "face_color")
+        layer.add(data, **{key: options[key] for key in styles})
+    # Without this, napari gives the rows of the shapes that have gone to the next ones.
+    layer.features = (
+        options["features"] if data and "features" in options else layer.features.iloc[: len(data)]
+    )
 
 
 def _give_up(event: Any) -> None:

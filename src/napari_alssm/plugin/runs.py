@@ -36,11 +36,13 @@ def run_method(session: Session, title: str, method: Method) -> None:
         return automatic, _measure(corrected) if corrected.method == automatic.method else automatic
 
     def done(results: tuple[Result, Result]) -> None:
-        if results[0] is results[1] and len(anchors):
-            session.update(earlier_anchors=[*session.earlier_anchors, anchors], anchors=np.empty((0, 2)))
-        elif session.anchors is not anchors:
-            session.in_turns("correction", [partial(run_correction, session)])
+        moved = session.anchors is not anchors and bool(results[0].instances)
+        if not moved and results[0] is results[1] and len(session.anchors):
+            earlier = [*session.earlier_anchors, session.anchors]
+            session.update(earlier_anchors=earlier, anchors=np.empty((0, 2)))
         publish(session, *results)
+        if moved:
+            run_correction(session)
 
     session.runner.start(title, work, done)
 
@@ -52,26 +54,19 @@ def run_fit(session: Session, **settings: Any) -> None:
 
 
 def run_correction(session: Session) -> None:
-    """Condition the result on the session's points. Points placed meanwhile are taken up straight after."""
-    model, automatic, anchors = session.model, session.automatic, session.anchors
-    if model is None or automatic is None:
+    """Condition the result on the session's points; during a run, they wait for its end.
+
+    This takes a few tens of milliseconds, so it uses no worker: the point and its effect appear together.
+    """
+    model, automatic = session.model, session.automatic
+    if model is None or automatic is None or session.runner.busy:
         return
     live = automatic.model == model.identifier and all(each.state is not None for each in automatic.instances)
-    if not live or not automatic.instances:  # read from a file, or made by another model
+    if live and automatic.instances:
+        corrected = model.correct(automatic, session.anchors)  # at the spacing that the image had then
+        publish(session, automatic, rescale(corrected, automatic.spacing, automatic.spacing_source))
+    else:  # read from a file, or made by another model
         run_fit(session)
-        return
-
-    def done(result: Result) -> None:
-        publish(session, automatic, result)
-        if session.anchors is not anchors:
-            run_correction(session)
-
-    def work(_: Job) -> Result:  # the image may have been calibrated since it was fitted
-        return _measure(
-            rescale(model.correct(automatic, anchors), automatic.spacing, automatic.spacing_source)
-        )
-
-    session.runner.start("", work, done)
 
 
 def fit_study(session: Session) -> None:

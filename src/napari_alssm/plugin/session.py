@@ -111,7 +111,7 @@ class Session(QObject):
         """End the work on this image, after letting the panels save theirs."""
         self.tell("leaving")
         self.runner.cancel()
-        self._waiting = [each for each in self._waiting if each[0] not in ("result", "correction", "maps")]
+        self._waiting = [each for each in self._waiting if each[0] not in ("result", "maps")]
 
     def in_turns(self, topic: str, steps: Iterable[Callable[[], Any]]) -> None:
         """Take slow steps with the window answering in between, in place of the topic's waiting ones."""

@@ -1,0 +1,27 @@
+"""Correct a fit with points on the true edge, placed where it is furthest off."""
+
+import numpy as np
+from small_model import load_or_train
+
+from napari_alssm.geometry.distance import find_nearest
+from napari_alssm.phantom.knee import simulate_knee
+
+model, phantom = load_or_train(), simulate_knee(seed=100, noise=0.3)
+true_edge = phantom.outlines[0].points
+
+
+def measure_errors(result):
+    femur = result.outlines[0]
+    nearest = find_nearest(true_edge, femur.points, femur.closed)
+    return np.abs(nearest.distance) * nearest.beside
+
+
+automatic = result = model.fit(phantom.image)
+anchors = []
+for _ in range(4):
+    errors = measure_errors(result)
+    print(
+        f"{len(anchors)} points: the femur is {errors.mean():.2f} px off, and {errors.max():.2f} px at worst"
+    )
+    anchors.append(true_edge[errors.argmax()])
+    result = model.correct(automatic, anchors)

@@ -1,0 +1,16 @@
+"""Look at the evidence: each bone's probability, the edge map, and the hand paper's three potentials."""
+
+import napari
+from small_model import load_or_train
+
+from napari_alssm.phantom.knee import simulate_knee
+from napari_alssm.plugin.edge_panel import maps_to_layers
+
+phantom = simulate_knee(seed=100)
+maps = load_or_train().edge_maps(phantom.image, truth=phantom.outlines)
+
+viewer = napari.Viewer()
+viewer.add_image(phantom.image.pixels, name="radiograph")
+for data, options, _ in maps_to_layers(maps, phantom.image.pixels.shape):
+    viewer.add_image(data, **options)
+napari.run()

@@ -1,0 +1,36 @@
+"""Do the workbench's job from a script: fit a folder, calibrate, correct, accept, reject and tabulate."""
+
+import tempfile
+from pathlib import Path
+
+import tifffile
+from small_model import load_or_train
+
+from napari_alssm.phantom.knee import simulate_knee
+from napari_alssm.study.folder_review import open_study
+from napari_alssm.study.marker import spacing_from_line
+
+model = load_or_train()
+phantoms = [simulate_knee(seed) for seed in range(100, 104)]
+
+with tempfile.TemporaryDirectory() as folder:
+    for number, phantom in enumerate(phantoms):
+        tifffile.imwrite(Path(folder, f"knee-{number}.tif"), phantom.image.pixels)
+
+    study = open_study(folder)
+    study.fit_remaining(model)
+    print("Least certain first:", [case.name for case in study.rank_uncertain()])
+
+    first, second, third, _ = study.cases
+    study.calibrate(first, spacing_from_line([(10, 10), (10, 110)], length_mm=30))
+    automatic = model.fit(study.read_image(first))
+    femur = phantoms[0].outlines[0].points
+    study.accept(first, model.correct(automatic, [femur[femur[:, 0].argmax()]]), automatic)
+
+    study.reject(second, study.read(second).latest.result.instances[0].name, "tibiofemoral", "rotated")
+    study.save_drawn(third, phantoms[2].outlines)
+
+    print({name: standing.state for name, standing in study.standings.items()})
+    print("Training examples:", [case.name for case in study.list_examples()])
+    table = study.tabulate().query("measure == 'jsw_min_medial'")
+    print(table[["image", "value", "automatic_value", "unit", "status", "accepted"]].round(2))

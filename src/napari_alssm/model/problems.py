@@ -150,7 +150,7 @@ def _split(parameters: np.ndarray) -> list[np.ndarray]:
 def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> Finding:
     """A finding whose edges are the sampled outlines, so that a person can correct them.
 
-    Its own draws have no sd, because a finding's is compared with what is usual for the network.
+    Its sd is capped at the network's usual one, with which a finding's is compared: bands are always vaguer.
     """
     sighting, mean = problem.sighting, draws.mean
     edges = EdgeEvidence(
@@ -161,4 +161,5 @@ def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int
     )
     posterior = Posterior(model.prior, (edges,))
     parameters = _fit_edges(posterior, np.zeros(model.pose.size))
-    return Finding(sighting, Fit(posterior, parameters, draws.visible), replace(draws, sd=0 * draws.sd), seed)
+    capped = replace(draws, sd=np.minimum(draws.sd, min(model.calibration.sd, default=np.inf)))
+    return Finding(sighting, Fit(posterior, parameters, draws.visible), capped, seed)

@@ -35,7 +35,7 @@ WARM_UP, MOST_DRAWS = 100, 5000
 PAPER_SWEEPS = 2000
 SHAPE_BLOCKS = 8
 SHOWN = 20
-UNCALIBRATED = "training did not calibrate the intervals of this prior and evidence"
+UNCALIBRATED = "Training did not calibrate the intervals of this prior and evidence."
 
 
 def walk_hamiltonian(problem: Problem, seed: int, draws: int = MOST_DRAWS) -> Iterator[Batch]:
@@ -135,7 +135,7 @@ def _doubt_convergence(snapshot: Snapshot, stopped: bool) -> list[str]:
         return []
     figures = f" (R-hat {snapshot.worst_rhat:.3f}, ESS {snapshot.least_ess:.0f})"
     ending = "was stopped" if stopped else "used all its draws"
-    return [f"the sampler {ending} before it converged{figures if np.isfinite(snapshot.worst_rhat) else ''}"]
+    return [f"The sampler {ending} before it converged{figures if np.isfinite(snapshot.worst_rhat) else ''}."]
 
 
 def sample_image(

@@ -41,7 +41,7 @@ FINE, COARSE = (
 )
 WEIGHTS = 30.0, 100.0, 300.0, 1000.0
 """The values of W that are tried on held-out cases."""
-MOST_TEXTURES, MOST_SEARCHES = 100, 12
+MOST_TEXTURES, MOST_SEARCHES = 100, 10
 STEPS_A_SEARCH = 80
 """Calibrating the paper's preset on one case takes about a tenth as long as this many network steps."""
 

@@ -11,6 +11,9 @@ import numpy as np
 
 from napari_alssm.evidence.view import sample_normals
 
+SHARP_WIDTH, FAINT_SHIFT = 0.75, 0.5
+"""An unsure network draws too little bone: an edge lies further out by this share of its excess width."""
+
 
 class Crossings(NamedTuple):
     """For each point, the edge's offset along the normal and its width (1 / the logit's slope), in pixels."""
@@ -18,6 +21,11 @@ class Crossings(NamedTuple):
     offset: np.ndarray
     width: np.ndarray
     found: np.ndarray
+
+    @property
+    def likeliest(self) -> np.ndarray:
+        """The offsets, moved outwards where the edge is faint."""
+        return self.offset + FAINT_SHIFT * (np.clip(self.width, SHARP_WIDTH, 2.5) - SHARP_WIDTH) * self.found
 
 
 def find_crossings(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, reach: float) -> Crossings:

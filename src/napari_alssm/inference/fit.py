@@ -1,6 +1,6 @@
 """The default fit: the posterior of the image's curve M, all bones together, by Laplace's method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -15,15 +15,20 @@ from napari_alssm.priors.skeleton import SkeletonPrior
 
 ERROR_LENGTH = 12.0
 """How far along an outline the network's error persists, in view pixels."""
-SHARP_WIDTH, FAINT_SHIFT = 0.75, 0.5
-"""An unsure network draws too little bone: an edge lies further out by this share of its excess width."""
+OWN_SHARE = 0.6
+"""Of the network's error against labels. The rest is the labels' own, which no prior can mend."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class EdgeNoise:
-    """The network's error, which grows with the square of an edge's width: its sd at a width of one pixel."""
+    """The network's error, in view pixels.
+
+    Its sd grows with the square of an edge's width, and is `scale` at a width of one pixel. `bias`
+    (bones, points) is how far outside the network's edge the labels usually lie.
+    """
 
     scale: float = 1.0
+    bias: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +58,11 @@ def read_edges(
     An edge counts for less where it is faint, and where the view and its mirror image disagree.
     """
     normals, passes = layout.normals(points), sighting.logits[:, :-1]
-    offset, width, found = find_crossings(passes.mean(axis=0), points, normals, reach)
+    offset, width, found = both = find_crossings(passes.mean(axis=0), points, normals, reach)
     one = find_crossings(passes[0], points + offset[..., None] * normals, normals, reach)
-    offset += FAINT_SHIFT * (np.clip(width, SHARP_WIDTH, 2.5) - SHARP_WIDTH) * found
-    targets = points + offset[..., None] * normals
+    targets = points + (both.likeliest + noise.bias)[..., None] * normals
     used = found & sighting.view.sees(targets) & inside_frame(targets, sighting.view.shape)
-    log_sd = np.log(np.hypot(noise.scale * width**2, np.where(one.found, one.offset, reach)))
+    log_sd = np.log(np.hypot(OWN_SHARE * noise.scale * width**2, np.where(one.found, one.offset, reach)))
     log_sd = gaussian_filter1d(log_sd * used, 3) / (gaussian_filter1d(1.0 * used, 3) + 1e-9)
     return EdgeEvidence(targets, normals, used * np.exp(-log_sd), link_neighbours(points, used, ERROR_LENGTH))
 

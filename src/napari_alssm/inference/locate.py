@@ -31,6 +31,12 @@ class Network(Protocol):
         """For (N, H, W) images, a logit for each bone and then one for a right limb's medial half."""
 
 
+def look_both_ways(network: Network, pixels: np.ndarray) -> np.ndarray:
+    """(2, outputs, H, W) logits: of an image, and of its mirror image, mirrored back."""
+    logits = network.predict(np.array([pixels, pixels[:, ::-1]]))
+    return np.array([logits[0], logits[1, :, :, ::-1]])
+
+
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """The generated shapes laid on one view's logits.
@@ -155,8 +161,7 @@ class Locator:
                 break
             view = sighting.view.move(change, self.layout.shape)
             pixels = view.render()[0] * (-1 if glimpse.inverted else 1)
-            logits = self.network.predict(np.array([pixels, pixels[:, ::-1]]))
-            logits[1] = logits[1, :, :, ::-1]
+            logits = look_both_ways(self.network, pixels)
             sides = [
                 self._lay_on(view, glimpse.inverted, pixels, logits, self.prior),
                 self._lay_on(view.flip(), glimpse.inverted, pixels[:, ::-1], logits[..., ::-1], self.prior),

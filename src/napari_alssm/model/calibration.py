@@ -10,7 +10,7 @@ from napari_alssm.inference.locate import Sighting
 
 # Shares of the held-out cases' median.
 FAILED_SUPPORT, FAILED_RESEMBLANCE = 0.4, 0.35
-DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.7, 0.6, 1.6
+DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.7, 0.6, 1.75
 
 
 @dataclass(frozen=True)

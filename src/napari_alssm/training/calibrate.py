@@ -121,7 +121,7 @@ def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]
                     example, sighting, name, points[bone] + offset[bone, :, None] * normals[bone]
                 )
                 ratios.extend((errors / width[bone] ** 2)[known & found[bone]])
-    return EdgeNoise(scale=float(np.median([1.0, *ratios]) / 0.6745))
+    return replace(model.calibration.noise, scale=float(np.median([1.0, *ratios]) / 0.6745))
 
 
 def learn_gamma_squared(model: Model, held: HeldOut, fits: Sequence[tuple[Draws, np.ndarray]]) -> float:

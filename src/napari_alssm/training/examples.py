@@ -31,6 +31,7 @@ class Example:
     side: Side | None
     shape: tuple[int, ...]
     spacing: Spacing | None
+    sharpness: float
 
     def isotropic(self, bone: str) -> np.ndarray:
         """A bone's curve in isotropic pixels, at equal arc length."""
@@ -50,6 +51,12 @@ def _tidy(outline: Outline, shape: tuple[int, ...]) -> tuple[Outline, bool]:
     return Outline(outline.name, resample(kept, False, CURVE_POINTS), False), len(kept) < len(points)
 
 
+def measure_sharpness(pixels: np.ndarray) -> float:
+    """Second differences against first: √3 for white noise, and under 1 for an enlarged image."""
+    slopes = np.diff(pixels[:: 1 + len(pixels) // 200].astype(np.float32))
+    return float(np.abs(np.diff(slopes)).mean() / (np.abs(slopes).mean() + 1e-12))
+
+
 def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
     """The instances labelled on one image."""
     image = case.read()
@@ -62,7 +69,7 @@ def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
         if len(np.unique(outline.points, axis=0)) < 3:
             raise InputError(f"{case.path} has an outline of {outline.name} with fewer than 3 points.")
         instances[outline.instance][outline.name] = _tidy(outline, image.pixels.shape)
-    examples = []
+    examples, sharpness = [], measure_sharpness(image.pixels)
     for name, bones in instances.items():
         named: Side | None = (
             "left" if name.startswith("left") else "right" if name.startswith("right") else None
@@ -70,7 +77,7 @@ def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
         side = named if len(instances) > 1 else image.side or named
         outlines = {bone: outline for bone, (outline, _) in bones.items()}
         cut = frozenset(bone for bone, (_, is_cut) in bones.items() if is_cut)
-        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing))
+        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing, sharpness))
     return examples
 
 

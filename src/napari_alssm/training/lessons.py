@@ -33,8 +33,8 @@ def corresponding_points(geometry: Geometry, index: int, view: View) -> tuple[np
 
 def prepare_lesson(
     geometry: Geometry, index: int, on_image: Sequence[Example], names: Sequence[str]
-) -> tuple[Lesson, np.ndarray, np.ndarray]:
-    """The lesson of one example, with its intensity profiles and where they were seen.
+) -> tuple[Lesson, np.ndarray, np.ndarray, np.ndarray]:
+    """The lesson of one example, with its outlines, their intensity profiles, and where they were seen.
 
     `on_image` is every example on its image: a second knee is bone too.
     """
@@ -64,4 +64,4 @@ def prepare_lesson(
     if layout.knows_side and len(on_image) == 1:
         labelled[-1] = np.any(labelled & (distances < 0), axis=0)
     labelled &= view.sees(pixel_centres(view.shape), LABEL_MARGIN).reshape(view.shape)
-    return Lesson(pixels, distances, labelled), profiles, drawn
+    return Lesson(pixels, distances, labelled), points, profiles, drawn

@@ -20,7 +20,10 @@ from napari_alssm.training.shapes import Geometry, keep_registrable, learn_geome
 
 @dataclass(frozen=True, eq=False)
 class Material:
-    """Examples with their lessons, in one order. `held` marks those kept back for calibration."""
+    """Examples with their lessons, in one order. `held` marks those kept back for calibration.
+
+    `landmarks` are the (bones, points, 2) outlines in each lesson's view.
+    """
 
     anatomy: Anatomy
     examples: list[Example]
@@ -28,6 +31,7 @@ class Material:
     geometry: Geometry
     lessons: tuple[Lesson, ...]
     narrowed: tuple[Lesson, ...]
+    landmarks: tuple[np.ndarray, ...]
     layout: Layout
 
     def choose_lessons(self, chosen: np.ndarray) -> list[Lesson]:
@@ -63,11 +67,18 @@ def prepare_material(
     for index, example in enumerate(examples):
         progress(Progress("Preparing images", 0.02))
         prepared.append(prepare_lesson(geometry, index, on_image[example.case.path], anatomy.bone_names))
-    lessons, profiles, drawn = zip(*prepared, strict=True)
+    lessons, landmarks, profiles, drawn = zip(*prepared, strict=True)
     seen = np.array(drawn)[~held, ..., None]
     usual = np.sum(np.array(profiles)[~held] * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
     rng = np.random.default_rng(seed)
     narrowed = tuple(narrow_joints(lesson, rng) for lesson in lessons)
     return Material(
-        anatomy, examples, held, geometry, lessons, narrowed, replace(geometry.layout, profiles=usual)
+        anatomy,
+        examples,
+        held,
+        geometry,
+        lessons,
+        narrowed,
+        landmarks,
+        replace(geometry.layout, profiles=usual),
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
@@ -105,14 +104,3 @@ def train_network(
                 loss.item(),
             )
     return tuple(taken)
-
-
-def measure_misfit(network: UNet, lessons: Sequence[Lesson]) -> float:
-    """How far the probabilities near edges are from their targets, on a sample of unaugmented lessons."""
-    misfits = []
-    for lesson in lessons[:: -(-len(lessons) // 16)]:
-        chances = expit(network.eval().predict(lesson.pixels[None], rough=True)[0, :-1])
-        distances = lesson.distances[:-1]
-        near = lesson.labelled[:-1] & (np.abs(distances) < 4)
-        misfits.append(np.abs(chances - expit(-distances / EDGE_SOFTNESS))[near].mean())
-    return float(np.mean(misfits))

@@ -18,8 +18,11 @@ from napari_alssm.priors.latent import upsampling_matrix
 from napari_alssm.priors.pose import PosePrior, learn_pose_prior
 from napari_alssm.training.examples import Example
 
-BONE_AREA = 10_000.0
-"""The mean area of a bone in the view, in pixels. The network sees enough context, and enough detail."""
+BONE_AREAS, SHARPNESS = (5_500.0, 10_000.0), (0.85, 1.3)
+"""The mean area of a bone in the view, in pixels, for smooth and for sharp images.
+
+Where there is no fine detail to lose, the network does better on a smaller view, of which it sees more.
+"""
 VIEW_MARGIN = 14.0
 
 
@@ -98,8 +101,9 @@ def learn_geometry(examples: Sequence[Example], anatomy: Anatomy, source: str) -
         [upsampling_matrix(bone.closed) @ mean for bone, mean in zip(bones, means, strict=True)]
     )
     usual = np.array([_mark_usual(bone) for bone in bones])
+    area = np.interp(np.median([each.sharpness for each in examples]), SHARPNESS, BONE_AREAS)
     zoom = np.sqrt(
-        BONE_AREA / np.mean([signed_area(each[mask]) for each, mask in zip(points, usual, strict=True)])
+        area / np.mean([signed_area(each[mask]) for each, mask in zip(points, usual, strict=True)])
     )
     low, high = zoom * points.min(axis=(0, 1)), zoom * points.max(axis=(0, 1))
     shape = pad_shape(1.05 * (high - low) + 2 * VIEW_MARGIN)

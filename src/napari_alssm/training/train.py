@@ -29,18 +29,19 @@ from napari_alssm.priors.gplvm import Kernel
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.calibrate import calibrate
+from napari_alssm.training.edge_bias import learn_edge_bias
 from napari_alssm.training.examples import Example
 from napari_alssm.training.gplvm import train_gplvm
 from napari_alssm.training.knee_paper import calibrate_sampling, learn_seise
 from napari_alssm.training.material import Material, prepare_material
-from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, measure_misfit, train_network
+from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, train_network
 
 STEPS_A_CASE, ENOUGH_STEPS = 35, 1500
 """The network stops after the larger of these, if time does not stop it first."""
-SHORT_OF_LABELS = 1.12
-"""A network that misfits held-out cases this many times more than its own gains from taking them in.
+SHORT_OF_LABELS = 0.25
+"""A network with a larger held-out error, in view pixels, gains from taking the held-out cases in.
 
-Any other would only train for longer, and leave its calibration behind.
+A better one would only train for longer, and leave its calibration behind.
 """
 
 
@@ -122,12 +123,12 @@ def train(
     )
     pose, layout = material.geometry.pose, material.layout
     model = Model(anatomy, card, bones, pose, layout, export_weights(network), Calibration(), seise)
+    model = learn_edge_bias(model, material, ~held)
     model, found = calibrate(model, _sight_held_out(model, material, source, progress))
     model = calibrate_sampling(model, found, sum(taken), progress)
     model = replace(model, seise=replace(all_seise, weight=model.seise.weight))
 
-    taught, unseen = ([*compress(material.lessons, chosen)] for chosen in (~held, held))
-    if measure_misfit(network, unseen) < SHORT_OF_LABELS * measure_misfit(network, taught):
+    if model.card.error < SHORT_OF_LABELS * layout.pixel_scale:
         last_plan = [0] * len(last_plan)
     elif steps is None:
         last_plan = np.minimum(last_plan, sum(taken) // len(first_plan)).tolist()
@@ -136,10 +137,11 @@ def train(
     )
     lessons = [*material.choose_lessons(~held), *material.choose_lessons(held) * 3]
     taken += train_network(network, lessons, layout.shape, last, seed + 1)
+    model = replace(model, card=replace(model.card, steps=taken), bones=all_bones)
+    if any(taken[len(first_plan) :]):
+        model = learn_edge_bias(replace(model, weights=export_weights(network)), material, np.ones_like(held))
     progress(Progress("Done", 1.0))
-    return replace(
-        model, card=replace(model.card, steps=taken), bones=all_bones, weights=export_weights(network)
-    )
+    return model
 
 
 def _learn_bones(

@@ -1,0 +1,40 @@
+"""Where along each outline the network draws its edge too far in or out.
+
+It rounds off the same corners in every image. That shows on its own training cases too, and correspondence
+makes it possible to average them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from napari_alssm.evidence.edges import find_crossings
+from napari_alssm.evidence.view import sample_normals
+from napari_alssm.inference.locate import look_both_ways
+from napari_alssm.model.model import Model
+from napari_alssm.training.material import Material
+
+MOST_CASES = 50
+
+
+def learn_edge_bias(model: Model, material: Material, chosen: np.ndarray) -> Model:
+    """The model with the mean distance from its network's edges out to the chosen examples' labels."""
+    layout, errors, known = model.layout, [], []
+    for index in np.flatnonzero(chosen)[:MOST_CASES]:
+        lesson, points = material.lessons[index], material.landmarks[index]
+        border = np.subtract(lesson.pixels.shape, layout.shape) // 2
+        pixels = lesson.pixels[tuple(map(slice, border, border + layout.shape))]
+        normals = layout.normals(points)
+        logits = look_both_ways(model.network, pixels)[:, :-1].mean(axis=0)
+        crossings = find_crossings(logits, points - border, normals, 8)
+        edges = points + crossings.likeliest[..., None] * normals
+        distance, labelled = (
+            sample_normals(field[:-1].astype(np.float32), edges, normals, np.zeros(1))[..., 0]
+            for field in (lesson.distances, lesson.labelled)
+        )
+        known.append(crossings.found & (labelled > 0.999))
+        errors.append(-np.clip(distance, -1.5, 1.5) * known[-1])
+    total, count = (gaussian_filter1d(np.sum(each, axis=0, dtype=float), 2) for each in (errors, known))
+    noise = replace(model.calibration.noise, bias=total / (count + 3))
+    return replace(model, calibration=replace(model.calibration, noise=noise))

@@ -53,6 +53,8 @@ class Sighting:
         How much the pixels across the outlines look as in training, from −1 to 1.
     log_density
         The robust log-posterior of the fit, for comparing the two sides.
+    far_fetched
+        Whether it took the wide search to find, where the best of many tries can match by chance.
     """
 
     view: View
@@ -64,6 +66,7 @@ class Sighting:
     support: float
     resemblance: float
     log_density: float
+    far_fetched: bool = False
 
     @property
     def score(self) -> float:
@@ -89,11 +92,11 @@ class Locator:
     def locate(self, image: Radiograph, box: Box | None = None) -> Sighting | None:
         """The best sighting, in an upright view of the right side; None if the network sees no bone."""
         best = None
-        for views, enough in self._plan_search(image, box):
+        for attempt, (views, enough) in enumerate(self._plan_search(image, box)):
             glimpses = [glimpse for view in views for glimpse in self._glimpse(view)]
             for glimpse in sorted(glimpses, key=lambda each: -each.score)[: 1 + (len(views) > 3)]:
-                sighting = self._look_closely(glimpse)
-                best = sighting if best is None or sighting.score > best.score else best
+                sighting = replace(self._look_closely(glimpse), far_fetched=attempt > 0)
+                best = sighting if best is None or sighting.score > 1.1 * best.score else best
             if best is not None and best.score >= enough * self.usual_score:
                 break
         return best
@@ -115,7 +118,7 @@ class Locator:
             ]
 
         scales = self.layout.guess_scales(extent, image.spacing)
-        yield look(scales, (0,)), 0.8
+        yield look(scales, (0,)), 0.75
         yield look(scales, (45, -45, 90, -90, 135, -135, 180)), 0.6
         others = [scales[0] * 1.5**power for power in (-1, 1, -2, -3)]
         yield look(others, (0,)), 0.6

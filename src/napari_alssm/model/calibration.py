@@ -9,8 +9,8 @@ from napari_alssm.inference.fit import EdgeNoise
 from napari_alssm.inference.locate import Sighting
 
 # Shares of the held-out cases' median.
-FAILED_SUPPORT, FAILED_RESEMBLANCE = 0.4, 0.35
-DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.7, 0.6, 1.75
+FAILED_SUPPORT, FAILED_RESEMBLANCE, FAILED_FAR_FETCHED = 0.7, 0.37, 0.55
+DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.85, 0.6, 1.75
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,10 @@ class Calibration:
 
     def recognises(self, sighting: Sighting) -> bool:
         """Whether the anatomy is there at all."""
+        least = FAILED_FAR_FETCHED if sighting.far_fetched else FAILED_RESEMBLANCE
         return (
             sighting.support >= FAILED_SUPPORT * self.support
-            and sighting.resemblance >= FAILED_RESEMBLANCE * self.resemblance
+            and sighting.resemblance >= least * self.resemblance
         )
 
     def list_doubts(self, sighting: Sighting, draws: Draws, names: tuple[str, ...]) -> list[str]:

@@ -45,7 +45,7 @@ def test_the_fit_panel_gives_the_commands_outlines(hands, knees, tiny_model_file
         monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_, chosen=chosen: (str(chosen), ""))
         hands.press(panel.models.browse)
     (message,) = hands.notifications
-    assert path.name in message
+    assert message.startswith(f"{path.name} cannot be read")
     assert "\n" not in message
 
     for _ in range(2):

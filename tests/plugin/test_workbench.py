@@ -146,7 +146,25 @@ def test_correcting_on_a_moved_layer_with_non_square_pixels(hands, tiny_model):
         hands.key(Qt.Key.Key_Z, CONTROL)
     np.testing.assert_array_equal(viewer.layers["edge points"].data, first)
     assert distance(first, shown()) < 0.5
+
+    # A point nearer the femur moves the tibia if the user says that it lies on the tibia.
+    hands.press(panel.clear)
+    choose(panel.bone, "tibia")
+    hands.press(panel.add)
+    hands.click(np.add(on_femur, (4, 0)))
+    assert distance(session.anchors, viewer.layers["outlines"].data[1]) < 1
     assert panel.accept.toolTip() == "Open a folder in the Study step first."
+
+
+def test_a_damaged_image_is_reported_and_passed(hands, open_folder, knees):
+    damaged = sorted((knees / "images").iterdir())[1]
+    damaged.write_bytes(damaged.read_bytes()[:500])
+    workbench = open_folder(knees)
+    for _ in range(2):
+        hands.press(workbench.navigator.next)
+    assert [message.split()[0] for message in hands.notifications] == [damaged.name]
+    assert workbench["Study"].list.topLevelItem(1).text(1) == "review"
+    assert hands.session.case is hands.session.study.cases[2]
 
 
 def test_a_box_says_which_of_two_knees_to_fit(hands, tiny_model):
@@ -182,6 +200,7 @@ def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, 
 
     # The fit came from the file, so the first point has it made again.
     panel = workbench.open_step("Correct")
+    choose(panel.bone, "femur")
     hands.press(panel.add)
     hands.click(session.result.outlines[0].points[70] - (3, 0))
     corrected = session.result.measurements
@@ -192,7 +211,7 @@ def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, 
     hands.press(panel.reject)
     assert len(viewer.layers["widths"].data) == 0
     hands.key(Qt.Key.Key_PageUp)
-    assert session.accepted
+    assert (session.accepted, session.anchor_bones) == (True, ("femur",))
     assert len(viewer.layers["edge points"].data) == 1
 
     results = workbench.open_step("Results")

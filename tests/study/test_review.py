@@ -1,10 +1,12 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import napari_alssm as alssm
 from napari_alssm.errors import InputError
@@ -78,6 +80,8 @@ def test_accepting_keeps_the_automatic_values_beside_the_corrected(study, tiny_m
     case = study.cases[0]
     width = next(each for each in fit.measures if each.measure == "jsw_0.250")
     corrected = tiny_model.correct(fit, [width.segment[np.argmin(width.segment[:, 0])] - (3, 0)])
+    with pytest.raises(InputError, match="cannot be saved for"):
+        study.accept(study.cases[1], fit)
     with pytest.raises(InputError, match="automatic"):
         study.accept(case, corrected)
     study.accept(case, corrected, fit)
@@ -152,7 +156,10 @@ def test_a_rejected_joint_has_no_values_and_trains_nothing(study, fit):
     assert set(zip(table.status, table.message, strict=True)) == {("failed", "Rejected: implant")}
     with pytest.raises(InputError, match="no labelled image"):
         labels(study)
-    study.restore(case, *joint)
+    renamed = replace(fit, instances=(replace(fit.instances[0], name="other side"),))
+    study.accept(case, renamed)
+    assert study.tabulate().value.isna().all()
+    study.restore(case, "other side", "tibiofemoral")
     assert set(labels(study)) == {"femur", "tibia"}
 
 
@@ -168,8 +175,6 @@ def test_saved_measures_follow_a_calibration_as_a_new_fit_would(study, tiny_mode
 
 
 def test_an_image_without_the_anatomy_ranks_as_least_certain(study, tiny_model):
-    from PIL import Image
-
     noise = np.random.default_rng(0).integers(0, 255, (200, 200), dtype=np.uint8)
     Image.fromarray(noise).save(study.cases[0].path.with_name("z-noise.png"))
     study = Study(study.folder)

@@ -51,6 +51,7 @@ class CorrectPanel(Panel):
             "Look in a box", "Drag a box round the joint, and it is fitted there.", self._take_box
         )
         self.no_box = Button("Remove box", "Look in the whole image again.", lambda: self._set_box(None))
+        self.bone = Choice("In a narrow joint, say which bone's edge you are pointing at.")
         self.note = Note()
         self.joint = Choice("The joint to reject.")
         self.joint.activated.connect(self._on_work)
@@ -64,6 +65,7 @@ class CorrectPanel(Panel):
         )
         self.fill(
             row(self.add, self.move_points, self.undo, self.clear),
+            row("New points lie on", self.bone),
             row(self.box, self.no_box),
             self.note,
             row(self.joint, self.reason, self.reject),
@@ -71,15 +73,23 @@ class CorrectPanel(Panel):
         )
 
     def set_anchors(self, anchors: np.ndarray) -> None:
-        """Correct the result with these (N, 2) pixels, in a way that Undo takes back."""
-        session = self.session
-        session.update(earlier_anchors=[*session.earlier_anchors, session.anchors], anchors=anchors)
+        """Correct the result with these (N, 2) pixels. New ones lie on the chosen bone."""
+        session, chosen = self.session, self.bone.currentText() if self.bone.currentIndex() else None
+        bones = session.anchor_bones
+        if len(anchors) != len(bones):  # else some were only moved
+            known = dict(zip(map(tuple, session.anchors), bones, strict=False))
+            bones = tuple(known.get(tuple(point), chosen) for point in anchors)
+        session.set_anchors(anchors, bones)
         run_correction(session)
 
     def refresh(self, changed: set[str]) -> None:
         session, result = self.session, self.session.result
         if changed & {"anchors", "box"}:
             session.in_turns("corrections", [self._show_points, self._show_box])
+        if "model" in changed:
+            self.bone.offer(
+                ["the likeliest bone", *(session.model.anatomy.bone_names if session.model else ())]
+            )
         if "result" in changed:
             self._joints = (
                 list(dict.fromkeys((each.instance, each.joint) for each in result.measures)) if result else []
@@ -127,8 +137,8 @@ class CorrectPanel(Panel):
             self.set_anchors(np.array(layer.data, float))
 
     def _undo(self) -> None:
-        *earlier, last = self.session.earlier_anchors
-        self.session.update(earlier_anchors=earlier, anchors=last)
+        *earlier, (anchors, bones) = self.session.earlier_anchors
+        self.session.update(earlier_anchors=earlier, anchors=anchors, anchor_bones=bones)
         run_correction(self.session)
 
     def _show_box(self, wanted: bool = False) -> Shapes | None:
@@ -182,11 +192,11 @@ class CorrectPanel(Panel):
             return
         arguments = (case, session.result, session.automatic, session.box)
         try:
-            study.accept(*arguments)
+            study.accept(*arguments, bones=session.anchor_bones)
         except HasDrawnOutlines as clash:
             if (drawn := ask_about_drawn(self, str(clash))) is None:
                 return
-            study.accept(*arguments, drawn=drawn)
+            study.accept(*arguments, bones=session.anchor_bones, drawn=drawn)
         session.update(accepted=True, drawn=study.read_drawn(case), case=case)
 
 

@@ -18,7 +18,7 @@ from napari_alssm.plugin.result_layers import bone_colour
 from napari_alssm.study.image_record import UNFINISHED
 
 FROM_FILE = "from a file…"
-HOW = "Click along the edge, closer at corners; Enter ends the outline. Every click is saved."
+HOW = "Click along the edge, closer at corners; Enter or a double click ends it. Every click is saved."
 
 
 class DelineatePanel(Panel):

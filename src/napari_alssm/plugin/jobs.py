@@ -1,6 +1,7 @@
 """Running work in napari's thread workers, one job at a time, so that it can be watched and abandoned."""
 
 import atexit
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,13 +24,20 @@ class Cancelled(Exception):
     """Raised in a job's thread when it reports after being stopped."""
 
 
+def notify(error: InputError) -> None:
+    """Show bad input in one line. napari shows only its start, so the file's folder is left out."""
+    message = str(error)
+    cuts = (n + 1 for n, letter in enumerate(message) if letter == os.sep and os.path.isdir(message[: n + 1]))  # noqa: PTH112
+    show_error(message[max(cuts, default=0) :])
+
+
 @contextmanager
 def notifying() -> Iterator[None]:
     """Turn bad input into a one-line notification."""
     try:
         yield
     except InputError as error:
-        show_error(str(error))
+        notify(error)
 
 
 class Job(QObject):
@@ -110,7 +118,7 @@ class Runner(QObject):
             try:
                 ending = partial(deliver, done, work(job))
             except InputError as error:
-                ending = partial(show_error, str(error))
+                ending = partial(notify, error)
             except Cancelled:
                 pass
             finally:

@@ -51,7 +51,7 @@ def describe_result(result: Result | None) -> str:
     if result is None:
         return ""
     if not result.instances:
-        return f"Failed. {result.message}"
+        return f"Failed. {result.message} The workbench's Correct step can look in a box."
     lines = []
     for instance in result.instances:
         found = f"{instance.name}{', stored bone-dark' if instance.inverted else ''}"

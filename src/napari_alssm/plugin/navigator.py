@@ -9,6 +9,7 @@ from napari.layers import Image
 from napari.utils.notifications import show_info
 from qtpy.compat import isalive
 
+from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.radiograph import Radiograph
@@ -31,6 +32,7 @@ class Navigator(Panel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.loader = Runner()
+        self.loader.changed.connect(self._on_loader)
         self.position = 0
         self._layer: Image | None = self.session.image if self.session.case else None
         self.previous = Button(
@@ -80,8 +82,12 @@ class Navigator(Panel):
         assert study is not None
 
         def work(_: Job) -> tuple[Case, Radiograph, list[Outline]]:
-            image = study.read_image(case)
-            return case, image, study.read_drawn(case, image)
+            try:
+                image = study.read_image(case)
+                return case, image, study.read_drawn(case, image)
+            except InputError as error:
+                study.flag(case, error)
+                raise
 
         self.position = study.cases.index(case)
         self.session.tell("leaving")
@@ -96,7 +102,9 @@ class Navigator(Panel):
             return
         if "ran" in changed and case is not None and session.result is not None:
             with notifying():
-                study.save_fit(case, session.result, session.automatic, session.box)
+                study.save_fit(
+                    case, session.result, session.automatic, session.box, bones=session.anchor_bones
+                )
                 session.tell("saved")
         if case is None:
             self.title.say("Not an image of the study: nothing is saved." if session.image else "")
@@ -109,6 +117,9 @@ class Navigator(Panel):
             self.title.setToolTip(plain_tip(standing.remark))
         self.previous.require((self.position > 0, "This is the first image."))
         self.next.require((self.position < len(study.cases) - 1, "This is the last image."))
+
+    def _on_loader(self) -> None:
+        self.session.tell("saved")  # an image that did not open has a new state
 
     def _on_study(self, opened: tuple[Study, list[str]]) -> None:
         study, skipped = opened
@@ -166,6 +177,8 @@ def _restore(record: Record) -> dict[str, Any]:
     """The session's fields for an image's saved work."""
     fields: dict[str, Any] = {"rejected": dict(record.rejected)}
     if fit := record.latest or record.accepted:
-        fields |= {key: getattr(fit, key) for key in ("result", "automatic", "anchors", "box")}
+        fields |= {
+            key: getattr(fit, key) for key in ("result", "automatic", "anchors", "anchor_bones", "box")
+        }
         fields["accepted"] = fit is record.accepted
     return fields

@@ -26,7 +26,7 @@ def bone_colour(name: str, names: Sequence[str]) -> str:
 
 def line_width(curves: Iterable[np.ndarray]) -> float:
     """In pixels: thin beside the anatomy, whatever the image's resolution."""
-    return max((float(np.ptp(curve, axis=0).max()) for curve in curves if len(curve)), default=200.0) / 330
+    return max((float(np.ptp(curve, axis=0).max()) for curve in curves if len(curve)), default=200.0) / 400
 
 
 def mean_to_layer(result: Result) -> FullLayerData:

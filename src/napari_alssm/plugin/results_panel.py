@@ -28,7 +28,7 @@ class ResultsPanel(Panel):
         self.exporter, self._in_study = Runner(), in_study
         self._shown: Result | None = None
         self.table = MeasureTable()
-        self.table.setFixedHeight(240)
+        self.table.setFixedHeight(290 if in_study else 200)
         self.table.itemSelectionChanged.connect(self._point_out)
         self.note = Note()
         self.copy = Button("Copy", "Copy this image's rows, to paste into a spreadsheet.", self._copy)

@@ -16,7 +16,7 @@ from napari_alssm.plugin.overlay import set_visible
 from napari_alssm.plugin.session import Session
 from napari_alssm.plugin.show import list_layers, shows_samples
 from napari_alssm.result import Result
-from napari_alssm.study.saved_result import reject_joints, rescale
+from napari_alssm.study.saved_result import carry_rejections, reject_joints, rescale
 
 if TYPE_CHECKING:
     from napari_alssm.model.model import Model
@@ -28,18 +28,20 @@ def run_method(session: Session, title: str, method: Method) -> None:
     """Start a fit or a sampler. The user's points are kept if they can correct this method's result."""
     model, anchors = session.model, session.anchors
     assert model is not None and session.image is not None
+    bones = _list_bones(session, model)
     image = radiograph_from_layer(session.image, session.viewer.layers)
 
     def work(job: Job) -> tuple[Result, Result]:
         automatic = _measure(method(model, image, job))
-        corrected = model.correct(automatic, anchors) if automatic.instances and len(anchors) else automatic
+        corrected = (
+            model.correct(automatic, anchors, bones) if automatic.instances and len(anchors) else automatic
+        )
         return automatic, _measure(corrected) if corrected.method == automatic.method else automatic
 
     def done(results: tuple[Result, Result]) -> None:
         moved = session.anchors is not anchors and bool(results[0].instances)
         if not moved and results[0] is results[1] and len(session.anchors):
-            earlier = [*session.earlier_anchors, session.anchors]
-            session.update(earlier_anchors=earlier, anchors=np.empty((0, 2)))
+            session.set_anchors(np.empty((0, 2)))
         publish(session, *results)
         if moved:
             run_correction(session)
@@ -63,7 +65,8 @@ def run_correction(session: Session) -> None:
         return
     live = automatic.model == model.identifier and all(each.state is not None for each in automatic.instances)
     if live and automatic.instances:
-        corrected = model.correct(automatic, session.anchors)  # at the spacing that the image had then
+        corrected = model.correct(automatic, session.anchors, _list_bones(session, model))
+        # The image may have been calibrated since it was fitted.
         publish(session, automatic, rescale(corrected, automatic.spacing, automatic.spacing_source))
     else:  # read from a file, or made by another model
         run_fit(session)
@@ -91,7 +94,8 @@ def publish(session: Session, automatic: Result, result: Result) -> None:
     if samples is not None and session.result is not None and session.result.method != result.method:
         set_visible(samples, shows_samples(result))
     draw_result(session, result)
-    session.update(automatic=automatic, result=result, accepted=False)
+    rejected = carry_rejections(session.rejected, result)
+    session.update(automatic=automatic, result=result, rejected=rejected, accepted=False)
     session.tell("ran")
 
 
@@ -110,6 +114,11 @@ def draw_result(session: Session, result: Result | None) -> None:
         else:
             later.append(partial(overlay.put, layer_data))
     session.in_turns("result", later)
+
+
+def _list_bones(session: Session, model: Model) -> list[str | None]:
+    """The points' bones. They may have been placed under a model with others."""
+    return [bone if bone in model.anatomy.bone_names else None for bone in session.anchor_bones]
 
 
 def _measure(result: Result) -> Result:

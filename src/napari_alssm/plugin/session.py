@@ -40,6 +40,8 @@ class Session(QObject):
         The last run's result, and the same given the `anchors`.
     drawn
         The person's own outlines of this image.
+    anchor_bones
+        The bone that each anchor lies on; None for the likeliest.
     earlier_anchors
         What Undo goes back through.
     rejected
@@ -64,7 +66,8 @@ class Session(QObject):
         self.accepted = False
         self.drawn: list[Outline] = []
         self.anchors = np.empty((0, 2))
-        self.earlier_anchors: list[np.ndarray] = []
+        self.anchor_bones: tuple[str | None, ...] = ()
+        self.earlier_anchors: list[tuple[np.ndarray, tuple[str | None, ...]]] = []
         self.box: Box | None = None
         self.rejected: dict[tuple[str, str], str] = {}
         self.runner, self.background = Runner(), Runner()
@@ -96,6 +99,11 @@ class Session(QObject):
             setattr(self, name, value)
         self.changed.emit(set(fields))
 
+    def set_anchors(self, anchors: np.ndarray, bones: tuple[str | None, ...] = ()) -> None:
+        """Change the points in a way that Undo takes back."""
+        earlier = [*self.earlier_anchors, (self.anchors, self.anchor_bones)]
+        self.update(earlier_anchors=earlier, anchors=anchors, anchor_bones=bones)
+
     def tell(self, news: str) -> None:
         """Announce what is no field: `leaving`, `images`, `ran`, `saved` or `calibrated`."""
         self.changed.emit({news})
@@ -105,7 +113,7 @@ class Session(QObject):
         self.leave()
         fresh: dict[str, Any] = dict.fromkeys(("case", "automatic", "result", "box"))
         fresh |= {"accepted": False, "drawn": [], "anchors": np.empty((0, 2)), "earlier_anchors": []}
-        self.update(**fresh | {"image": image, "rejected": {}} | fields)
+        self.update(**fresh | {"image": image, "rejected": {}, "anchor_bones": ()} | fields)
 
     def leave(self) -> None:
         """End the work on this image, after letting the panels save theirs."""

@@ -93,4 +93,6 @@ class MeasureTable(QTableWidget):
             cell.setData(Qt.ItemDataRole.DecorationRole, self._marks.get(each.status))
         self.setSortingEnabled(True)
         for column in range(1, len(_HEADINGS)):
-            self.setColumnWidth(column, max(self.sizeHintForColumn(column) + 2, 32))
+            self.setColumnWidth(
+                column, max(self.sizeHintForColumn(column) + 2, 7 * len(_HEADINGS[column]) + 8)
+            )

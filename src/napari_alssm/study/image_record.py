@@ -23,6 +23,7 @@ from napari_alssm.result import Result
 from napari_alssm.study.saved_result import (
     Rejections,
     SavedResult,
+    carry_rejections,
     dump_result,
     gather_instances,
     parse_measure,
@@ -41,11 +42,12 @@ State = Literal["new", "fitted", "review", "accepted"]
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A result, what it was before any correction, and the box that it was looked for in."""
+    """A result, what it was before any correction, the box it was sought in, and its points' bones."""
 
     result: Result
     automatic: Result
     box: tuple[float, float, float, float] | None = None
+    anchor_bones: tuple[str | None, ...] = ()
 
     @property
     def anchors(self) -> np.ndarray:
@@ -102,11 +104,12 @@ class Record:
             return drawn
         result, fitted = self.accepted.result, []
         own = [outline for outline in drawn if is_training_label(outline)]
+        rejections = carry_rejections(self.rejected, result)
         own_instances = list({outline.instance for outline in own})
         for outline in to_outline_file(result).outlines:
             assert isinstance(outline, StoredOutline)
             joints = [joint.name for joint in result.anatomy.joints if outline.name in joint.bones]
-            rejected = any((outline.instance, joint) in self.rejected for joint in joints)
+            rejected = any((outline.instance, joint) in rejections for joint in joints)
             marks = {"accepted": True} | ({"rejected": True} if rejected else {})
             # One instance is one instance, whatever the drawing and the fit call it.
             name = own_instances[0] if len(own_instances) == len(result.instances) == 1 else outline.instance
@@ -138,7 +141,7 @@ class Record:
             if each is None:
                 return None
             result, automatic = (rescale(one, spacing, source) for one in (each.result, each.automatic))
-            return Assessment(result, automatic, each.box)
+            return replace(each, result=result, automatic=automatic)
 
         return replace(self, latest=convert(self.latest), accepted=convert(self.accepted))
 
@@ -213,7 +216,12 @@ def _dump_assessment(each: Assessment | None) -> dict[str, Any] | None:
     if each is None:
         return None
     automatic = dump_result(each.automatic) if len(each.anchors) else None
-    return {"result": dump_result(each.result), "automatic": automatic, "box": each.box}
+    return {
+        "result": dump_result(each.result),
+        "automatic": automatic,
+        "box": each.box,
+        "anchor_bones": each.anchor_bones,
+    }
 
 
 def _parse_assessment(content: Mapping[str, Any] | None) -> Assessment | None:
@@ -221,4 +229,6 @@ def _parse_assessment(content: Mapping[str, Any] | None) -> Assessment | None:
         return None
     result = parse_result(content["result"])
     automatic = parse_result(content["automatic"]) if content["automatic"] else result
-    return Assessment(result, automatic, content["box"] and tuple(content["box"]))
+    return Assessment(
+        result, automatic, content["box"] and tuple(content["box"]), tuple(content["anchor_bones"])
+    )

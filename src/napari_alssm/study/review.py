@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -21,11 +21,13 @@ from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.result import COLUMNS, Result
 from napari_alssm.study.image_record import Assessment, Record, State, read_record, set_aside, write_record
+from napari_alssm.study.saved_result import carry_rejections
 
 if TYPE_CHECKING:
     from napari_alssm.inference.locate import Box
     from napari_alssm.model.model import Model
 
+Bones = Sequence[str | None]
 EXTRA_COLUMNS = ("automatic_value", "automatic_sd", "corrections", "accepted")
 
 
@@ -69,7 +71,7 @@ class Study:
             try:
                 self._note(case, self.read(case))
             except InputError as error:
-                self.standings[case.name] = Standing("review", str(error))
+                self.flag(case, error)
 
     def locate(self, case: Case) -> Path:
         """The outline file that holds the work on an image."""
@@ -98,10 +100,18 @@ class Study:
         self._change(case, lambda record: replace(record, drawn=tuple(outlines)))
 
     def save_fit(
-        self, case: Case, result: Result, automatic: Result | None = None, box: Box | None = None
+        self,
+        case: Case,
+        result: Result,
+        automatic: Result | None = None,
+        box: Box | None = None,
+        *,
+        bones: Bones = (),
     ) -> None:
         """Keep a result, and the `automatic` one that it corrects, without accepting it."""
-        self._change(case, lambda record: replace(record, latest=_assess(case, result, automatic, box)))
+        self._change(
+            case, lambda record: replace(record, latest=_assess(case, result, automatic, box, bones))
+        )
 
     def accept(
         self,
@@ -110,6 +120,7 @@ class Study:
         automatic: Result | None = None,
         box: Box | None = None,
         *,
+        bones: Bones = (),
         drawn: Literal["keep", "replace"] | None = None,
     ) -> None:
         """Make a result the image's measurements and a training example.
@@ -118,6 +129,8 @@ class Study:
         ----------
         automatic
             The result before it was corrected, whose values are kept beside the corrected ones.
+        box, bones
+            As they were given to `fit` and `correct`, so that the workbench can take the correction up again.
         drawn
             What becomes of a person's own outlines of the same bones: `keep` them as the labels, or `replace`
             them. Replaced ones stay in the file, and a dataset's masks are never touched.
@@ -129,17 +142,20 @@ class Study:
         """
         if not result.instances:
             raise InputError(f"The fit of {case.name} failed, so there is nothing to accept.")
-        assessment, bones = _assess(case, result, automatic, box), {each.name for each in result.outlines}
+        assessment, fitted = (
+            _assess(case, result, automatic, box, bones),
+            {each.name for each in result.outlines},
+        )
         with self._lock:
             own = self.read_drawn(case)
-            clashing = [outline for outline in own if outline.name in bones]
+            clashing = [outline for outline in own if outline.name in fitted]
             if clashing and drawn is None:
                 names = ", ".join(dict.fromkeys(outline.name for outline in clashing))
                 raise HasDrawnOutlines(f"{case.name} already has drawn outlines ({names}).")
             record = replace(self.read(case), latest=None, accepted=assessment)
             if drawn == "replace":
-                old = [set_aside(outline) for outline in record.drawn if outline.name in bones]
-                kept = tuple(outline for outline in record.drawn if outline.name not in bones)
+                old = [set_aside(outline) for outline in record.drawn if outline.name in fitted]
+                kept = tuple(outline for outline in record.drawn if outline.name not in fitted)
                 record = replace(record, drawn=kept, replaced=(*record.replaced, *old))
             elif clashing:  # a dataset's label has to be in the file to come before the fit
                 record = replace(record, drawn=tuple(own))
@@ -188,7 +204,7 @@ class Study:
                         if is_due(self.read(case)):
                             self.save_fit(case, result, box=box)
             except InputError as error:
-                self.standings[case.name] = Standing("review", str(error))
+                self.flag(case, error)
 
     def rank_uncertain(self) -> list[Case]:
         """The fitted images that are not accepted, the least certain first: the best to outline next."""
@@ -224,6 +240,10 @@ class Study:
             else pd.DataFrame(columns=[*COLUMNS, *EXTRA_COLUMNS])
         )
 
+    def flag(self, case: Case, error: InputError) -> None:
+        """Mark an image for review because it, or its outline file, cannot be used."""
+        self.standings[case.name] = Standing("review", str(error))
+
     def list_models(self) -> list[Path]:
         """The model files in the folder, the newest first."""
         return sorted(self.folder.glob("[!.]*.alssm"), key=lambda path: -path.stat().st_mtime)
@@ -248,6 +268,8 @@ class Study:
     def _change(self, case: Case, change: Callable[[Record], Record]) -> None:
         with self._lock:
             record = change(self.read(case))
+            if fit := record.latest or record.accepted:
+                record = replace(record, rejected=carry_rejections(record.rejected, fit.result))
             write_record(self.locate(case), replace(record, file=replace(record.file, image=case.name)))
             self._note(case, record)
 
@@ -258,10 +280,14 @@ class Study:
         )
 
 
-def _assess(case: Case, result: Result, automatic: Result | None, box: Box | None) -> Assessment:
+def _assess(
+    case: Case, result: Result, automatic: Result | None, box: Box | None, bones: Bones
+) -> Assessment:
+    if Path(result.image).name not in ("", case.path.name):
+        raise InputError(f"A result for {result.image} cannot be saved for {case.name}.")
     if automatic is None and any(len(instance.anchors) for instance in result.instances):
         raise InputError(f"The corrected result of {case.name} needs the automatic one beside it.")
-    return Assessment(result, automatic or result, box)
+    return Assessment(result, automatic or result, box, tuple(bones))
 
 
 def _count(cases: list[Case], stage: str, progress: ProgressCallback) -> Iterable[Case]:

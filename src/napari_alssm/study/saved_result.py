@@ -37,8 +37,15 @@ def with_measures(result: Result, measures: Sequence[Measure], **changes: Any) -
     return SavedResult(**own | changes, given=tuple(measures))
 
 
+def carry_rejections(rejected: Rejections, result: Result) -> dict[tuple[str, str], str]:
+    """Rejections under this result's names: a lone knee stays rejected if a new fit gives it another side."""
+    lone = len(result.instances) == 1 and len({instance for instance, _ in rejected}) == 1
+    return {(result.instances[0].name if lone else key[0], key[1]): why for key, why in rejected.items()}
+
+
 def reject_joints(result: Result, rejected: Rejections) -> Result:
     """The result with no value for the rejected joints: their rows are `failed`, with the reason."""
+    rejected = carry_rejections(rejected, result)
 
     def reject(measure: Measure) -> Measure:
         reason = rejected.get((measure.instance, measure.joint))

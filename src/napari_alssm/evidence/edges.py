@@ -11,8 +11,8 @@ import numpy as np
 
 from napari_alssm.evidence.view import sample_normals
 
-SHARP_WIDTH, FAINT_SHIFT = 0.75, 0.5
-"""An unsure network draws too little bone: an edge lies further out by this share of its excess width."""
+SHARP_WIDTH, FAINT_SHIFT = 0.75, 1.0
+"""An unsure network draws too little bone: an edge lies further out by this many times its excess width."""
 
 
 class Crossings(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, map_coordinates
 
 from napari_alssm.evidence.edges import EdgeEvidence, along_normals, find_crossings, link_neighbours
 from napari_alssm.geometry.distance import inside_frame
@@ -17,6 +17,8 @@ ERROR_LENGTH = 12.0
 """How far along an outline the network's error persists, in view pixels."""
 OWN_SHARE = 0.6
 """Of the network's error against labels. The rest is the labels' own, which no prior can mend."""
+CONTACT_SD = 0.2
+"""In view pixels. Two edges that nearly touch blur into one, however sharply the network draws them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +52,34 @@ class Fit:
         return solve_triangular(root, moves.reshape(-1, len(root)).T, lower=True).T.reshape(moves.shape)
 
 
+def _measure_crowding(logits: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(bones, points): near 1 where another bone's edge is within about three pixels, else near 0."""
+    at_points = np.array(
+        [map_coordinates(field, np.moveaxis(points, -1, 0), order=1, mode="nearest") for field in logits]
+    )
+    others = ~np.eye(len(logits), dtype=bool)[..., None]
+    return np.max(others * np.exp(-((at_points / 4) ** 2)), axis=0)
+
+
 def read_edges(
     sighting: Sighting, layout: Layout, points: np.ndarray, noise: EdgeNoise, reach: float = 8.0
 ) -> EdgeEvidence:
     """The network's edges within `reach` of (bones, points, 2) outlines.
 
-    An edge counts for less where it is faint, and where the view and its mirror image disagree.
+    An edge counts for less where it is faint, where the network's passes disagree, and beside another.
     """
     normals, passes = layout.normals(points), sighting.logits[:, :-1]
     offset, width, found = both = find_crossings(passes.mean(axis=0), points, normals, reach)
     one = find_crossings(passes[0], points + offset[..., None] * normals, normals, reach)
     targets = points + (both.likeliest + noise.bias)[..., None] * normals
     used = found & sighting.view.sees(targets) & inside_frame(targets, sighting.view.shape)
-    log_sd = np.log(np.hypot(OWN_SHARE * noise.scale * width**2, np.where(one.found, one.offset, reach)))
+    discord, crowding = (
+        np.where(one.found, one.offset, reach),
+        _measure_crowding(passes.mean(axis=0), targets),
+    )
+    log_sd = np.log(
+        np.linalg.norm([OWN_SHARE * noise.scale * width**2, discord, CONTACT_SD * crowding], axis=0)
+    )
     log_sd = gaussian_filter1d(log_sd * used, 3) / (gaussian_filter1d(1.0 * used, 3) + 1e-9)
     return EdgeEvidence(targets, normals, used * np.exp(-log_sd), link_neighbours(points, used, ERROR_LENGTH))
 
@@ -82,10 +99,12 @@ def fit_image_curve(sighting: Sighting, layout: Layout, prior: SkeletonPrior, no
     parameters[: prior.pose.size] = sighting.parameters[: prior.pose.size]
     for block, rough in zip(prior.blocks, sighting.prior.blocks, strict=True):
         parameters[block][: rough.stop - rough.start] = sighting.parameters[rough]
-    for reach in (16, 12, 8, 8):
-        edges = read_edges(sighting, layout, prior.points(parameters), noise, reach)
+    points = prior.points(parameters)
+    for reach in (16, 12, 8, 8, 8, 8, 8, 8):
+        edges = read_edges(sighting, layout, points, noise, reach)
         posterior = Posterior(prior, (edges,))
         parameters = posterior.improve(parameters)
-    return Fit(
-        posterior, parameters, find_visible(sighting, layout, prior.points(parameters), edges.weights > 0)
-    )
+        before, points = points, prior.points(parameters)
+        if reach == 8 and np.abs(points - before)[edges.weights > 0].max(initial=0) < 0.3:
+            break
+    return Fit(posterior, parameters, find_visible(sighting, layout, points, edges.weights > 0))

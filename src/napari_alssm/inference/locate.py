@@ -31,10 +31,20 @@ class Network(Protocol):
         """For (N, H, W) images, a logit for each bone and then one for a right limb's medial half."""
 
 
-def look_both_ways(network: Network, pixels: np.ndarray) -> np.ndarray:
-    """(2, outputs, H, W) logits: of an image, and of its mirror image, mirrored back."""
-    logits = network.predict(np.array([pixels, pixels[:, ::-1]]))
-    return np.array([logits[0], logits[1, :, :, ::-1]])
+def look_four_ways(network: Network, pixels: np.ndarray) -> np.ndarray:
+    """(4, outputs, H, W) logits: of an image and of its mirror image, then of both a little enlarged."""
+
+    def resize(array: np.ndarray, shape: tuple[int, ...], order: int) -> np.ndarray:
+        return ndimage.zoom(array, np.divide(shape, array.shape), order=order, mode="nearest", grid_mode=True)
+
+    def both_ways(image: np.ndarray) -> list[np.ndarray]:
+        straight, mirrored = network.predict(np.array([image, image[:, ::-1]]))
+        return [straight, mirrored[..., ::-1]]
+
+    enlarged = both_ways(resize(pixels, pad_shape(1.1 * np.array(pixels.shape)), 3))
+    return np.array(
+        [*both_ways(pixels), *([resize(field, pixels.shape, 1) for field in each] for each in enlarged)]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +56,7 @@ class Sighting:
     pixels : (H, W) array
         The standardised view, bone bright.
     logits : (passes, outputs, H, W) array
-        Of the view and, once it is upright, of its mirror image too.
+        One pass of the network while searching, and those of `look_four_ways` in an upright view.
     support
         The share of the worst bone's outline at which the network has an edge close by.
     resemblance
@@ -164,7 +174,7 @@ class Locator:
                 break
             view = sighting.view.move(change, self.layout.shape)
             pixels = view.render()[0] * (-1 if glimpse.inverted else 1)
-            logits = look_both_ways(self.network, pixels)
+            logits = look_four_ways(self.network, pixels)
             sides = [
                 self._lay_on(view, glimpse.inverted, pixels, logits, self.prior),
                 self._lay_on(view.flip(), glimpse.inverted, pixels[:, ::-1], logits[..., ::-1], self.prior),

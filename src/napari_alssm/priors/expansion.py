@@ -41,7 +41,7 @@ def _expand_shape(shape: ShapePrior) -> tuple[np.ndarray, np.ndarray, np.ndarray
     if not isinstance(generated, LatentShape) or generated.gplvm.kernel == "linear":
         return mean, bases, np.empty((0, 0)), np.empty(0)
     gplvm = generated.gplvm
-    landmarks = gplvm.signal * gplvm._weights.reshape(len(gplvm.latent), -1, 2)
+    landmarks = gplvm.signal * gplvm.weights.reshape(len(gplvm.latent), -1, 2)
     radial = (upsampling_matrix(generated.closed) @ landmarks).reshape(len(landmarks), -1)
     mean = mean - np.exp(-(gplvm.latent**2) @ gplvm.relevance / 2) @ radial
     return mean, np.vstack([radial, bases[generated.size :]]), gplvm.latent, gplvm.relevance
@@ -64,7 +64,7 @@ def expand(prior: SkeletonPrior, uniform_position: bool = False) -> Expansion:
     return Expansion(
         np.array(prior.pose.mean),
         np.array(prior.pose.sd),
-        np.array(prior.pose._embedding, order="C"),
+        np.array(prior.pose.embedding, order="C"),
         uniform_position,
         np.array(counts),
         *map(_stack, (means, bases, centres, relevance)),

@@ -43,7 +43,7 @@ class Gplvm:
         return cho_solve(cho_factor(self._covariance(self.latent) + self.noise * identity), identity)
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         return self._inverse @ (self.data - self.mean)
 
     def _covariance(self, points: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Gplvm:
 
     def predict_mean(self, points: np.ndarray) -> np.ndarray:
         """μ(t) for (..., Q) latent points, as (..., P)."""
-        return self.mean + self._covariance(points) @ self._weights
+        return self.mean + self._covariance(points) @ self.weights
 
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """μ(t) as (..., P) and σ²(t) as (...), the variance of every coordinate alike."""
@@ -71,7 +71,7 @@ class Gplvm:
 
     def mean_jacobian(self, point: np.ndarray) -> np.ndarray:
         """The derivative of μ at one latent point, as (P, Q)."""
-        return self._weights.T @ self._covariance_slopes(point)
+        return self.weights.T @ self._covariance_slopes(point)
 
     def variance_gradient(self, point: np.ndarray) -> np.ndarray:
         """The derivative of σ² at one latent point, as (Q,)."""

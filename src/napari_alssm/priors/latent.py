@@ -14,7 +14,7 @@ from napari_alssm.priors.skeleton import POINTS
 RESIDUAL_MODES = 80
 RESIDUAL_LENGTH = 0.03
 """The residual's correlation length, as a share of the outline."""
-LEAST_RESIDUAL = 0.03
+LEAST_RESIDUAL = 0.05
 """In radii. A tighter prior cuts off the osteophytes and erosions that training happened not to hold."""
 
 

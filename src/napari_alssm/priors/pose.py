@@ -37,7 +37,7 @@ class PosePrior:
         return len(self.mean)
 
     @cached_property
-    def _embedding(self) -> np.ndarray:
+    def embedding(self) -> np.ndarray:
         return _embed_local(self.size // 4)
 
     def place(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -46,11 +46,11 @@ class PosePrior:
         The last is (2, bones, size): of the factor's logarithm, then of the shift.
         """
         values, bones = self.mean + self.sd * parameters, self.size // 4
-        factor, local = np.exp(complex(*values[2:4])), self._embedding @ values[4:]
+        factor, local = np.exp(complex(*values[2:4])), self.embedding @ values[4:]
         arms = factor * local[bones:]
         slopes = np.zeros((2, bones, self.size), complex)
-        slopes[0, :, 2:4], slopes[0, :, 4:] = (1, 1j), self._embedding[:bones]
-        slopes[1, :, :2], slopes[1, :, 4:] = (1, 1j), factor * self._embedding[bones:]
+        slopes[0, :, 2:4], slopes[0, :, 4:] = (1, 1j), self.embedding[:bones]
+        slopes[1, :, :2], slopes[1, :, 4:] = (1, 1j), factor * self.embedding[bones:]
         slopes[1, :, 2], slopes[1, :, 3] = arms, 1j * arms
         return factor * np.exp(local[:bones]), arms + complex(*values[:2]), slopes * self.sd
 

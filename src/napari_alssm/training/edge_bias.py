@@ -11,11 +11,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from napari_alssm.evidence.edges import find_crossings
 from napari_alssm.evidence.view import sample_normals
-from napari_alssm.inference.locate import look_both_ways
+from napari_alssm.inference.locate import look_four_ways
 from napari_alssm.model.model import Model
 from napari_alssm.training.material import Material
 
-MOST_CASES = 50
+MOST_CASES = 40
 
 
 def learn_edge_bias(model: Model, material: Material, chosen: np.ndarray) -> Model:
@@ -26,7 +26,7 @@ def learn_edge_bias(model: Model, material: Material, chosen: np.ndarray) -> Mod
         border = np.subtract(lesson.pixels.shape, layout.shape) // 2
         pixels = lesson.pixels[tuple(map(slice, border, border + layout.shape))]
         normals = layout.normals(points)
-        logits = look_both_ways(model.network, pixels)[:, :-1].mean(axis=0)
+        logits = look_four_ways(model.network, pixels)[:, :-1].mean(axis=0)
         crossings = find_crossings(logits, points - border, normals, 8)
         edges = points + crossings.likeliest[..., None] * normals
         distance, labelled = (

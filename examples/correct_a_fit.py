@@ -4,9 +4,8 @@ import numpy as np
 from small_model import load_or_train
 
 from napari_alssm.geometry.distance import find_nearest
-from napari_alssm.phantom.knee import simulate_knee
 
-model, phantom = load_or_train(), simulate_knee(seed=100, noise=0.3)
+model, phantom = load_or_train(), alssm.simulate_knee(seed=100, noise=0.3)
 true_edge = phantom.outlines[0].points
 
 

@@ -3,10 +3,9 @@
 import napari
 from small_model import load_or_train
 
-from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.plugin.edge_panel import maps_to_layers
 
-phantom = simulate_knee(seed=100)
+phantom = alssm.simulate_knee(seed=100)
 maps = load_or_train().edge_maps(phantom.image, truth=phantom.outlines)
 
 viewer = napari.Viewer()

@@ -4,9 +4,8 @@ import napari
 from small_model import load_or_train
 
 import napari_alssm as alssm
-from napari_alssm.phantom.knee import simulate_knee
 
-phantom = simulate_knee(seed=100)
+phantom = alssm.simulate_knee(seed=100)
 result = load_or_train().fit(phantom.image)
 
 table = result.measurements

@@ -6,11 +6,10 @@ from pathlib import Path
 import napari
 from small_model import load_or_train
 
-from napari_alssm.phantom.dataset import write_phantoms
 
 model = load_or_train()
 with tempfile.TemporaryDirectory() as scratch:
-    folder = write_phantoms(Path(scratch, "knees"), "knee", 10, seed=100)
+    folder = alssm.write_phantoms(Path(scratch, "knees"), "knee", 10, seed=100)
     for labels in sorted(folder.rglob("*.outlines.json"))[:5]:  # half are left for you to outline or fit
         labels.unlink()
     model.save(folder / "knee.alssm")

@@ -6,18 +6,16 @@ from pathlib import Path
 import tifffile
 from small_model import load_or_train
 
-from napari_alssm.phantom.knee import simulate_knee
-from napari_alssm.study.folder_review import open_study
 from napari_alssm.study.marker import spacing_from_line
 
 model = load_or_train()
-phantoms = [simulate_knee(seed) for seed in range(100, 104)]
+phantoms = [alssm.simulate_knee(seed) for seed in range(100, 104)]
 
 with tempfile.TemporaryDirectory() as folder:
     for number, phantom in enumerate(phantoms):
         tifffile.imwrite(Path(folder, f"knee-{number}.tif"), phantom.image.pixels)
 
-    study = open_study(folder)
+    study = alssm.open_study(folder)
     study.fit_remaining(model)
     print("Least certain first:", [case.name for case in study.rank_uncertain()])
 

@@ -3,14 +3,12 @@
 import matplotlib.pyplot as plt
 from small_model import load_or_train
 
-from napari_alssm.phantom.knee import simulate_knee
-
 
 def watch(snapshot):
     print(f"{snapshot.stage}: R-hat {snapshot.worst_rhat:.3f}, ESS {snapshot.least_ess:.0f}")
 
 
-phantom = simulate_knee(seed=100)
+phantom = alssm.simulate_knee(seed=100)
 result = load_or_train().sample(phantom.image, on_draws=watch)
 
 area = next(measure for measure in result.measures if measure.measure == "area")

@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import napari_alssm as alssm
-from napari_alssm.phantom.dataset import write_phantoms
 
 
 def load_or_train() -> alssm.Model:
@@ -17,7 +16,7 @@ def load_or_train() -> alssm.Model:
     if len(sys.argv) == 1 and not path.exists():
         print(f"Training {path}, which takes about a minute.")
         with tempfile.TemporaryDirectory() as folder:
-            dataset = write_phantoms(Path(folder, "knees"), "knee", 15, seed=1)
+            dataset = alssm.write_phantoms(Path(folder, "knees"), "knee", 15, seed=1)
             alssm.train(dataset, steps=200, encoder=None).save(path)
     return alssm.load_model(path)
 

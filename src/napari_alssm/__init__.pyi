@@ -14,6 +14,10 @@ from .phantom.finger import simulate_finger as simulate_finger
 from .phantom.knee import simulate_knee as simulate_knee
 from .plugin.show import show as show
 from .result import Result as Result
+from .study.cohort import measure_cohort as measure_cohort
+from .study.evaluate import evaluate as evaluate
+from .study.folder_review import open_study as open_study
+from .study.settings import MeasureSettings as MeasureSettings
 from .training.train import train as train
 
 __version__: str

@@ -75,7 +75,7 @@ def test_a_bone_dark_image_gives_the_same_outlines(tiny_model, phantom, result):
     inverted = tiny_model.fit(replace(phantom.image, pixels=65535 - phantom.image.pixels))
     assert (result.instances[0].inverted, inverted.instances[0].inverted) == (False, True)
     for one, other in zip(result.outlines, inverted.outlines, strict=True):
-        np.testing.assert_allclose(one.points, other.points, atol=0.01)
+        np.testing.assert_allclose(one.points, other.points, atol=0.05)  # the search runs in bfloat16
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

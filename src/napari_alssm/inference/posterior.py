@@ -8,6 +8,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from napari_alssm.priors.skeleton import SkeletonPrior
 
+RETURN_DAMPING = 20.0
+
 
 class Evidence(Protocol):
     """A log-likelihood of outlines: (bones, points, 2), in the pixels of the view."""
@@ -46,5 +48,17 @@ class Posterior:
         return sum((root.T @ root for root in roots), np.eye(len(parameters)))
 
     def improve(self, parameters: np.ndarray) -> np.ndarray:
-        """One Gauss-Newton step towards the mode."""
-        return parameters + cho_solve(cho_factor(self.precision(parameters)), self(parameters)[1])
+        """One Gauss-Newton step towards the mode, never downhill.
+
+        Latent point and residual can trade off along a curved ridge, which a straight step leaves. So a damped
+        second step returns to the ridge, and the first is shortened until both together gain.
+        """
+        (value, gradient), precision = self(parameters), self.precision(parameters)
+        step = cho_solve(cho_factor(precision), gradient)
+        damped = cho_factor(precision + RETURN_DAMPING * np.eye(len(parameters)))
+        for share in (1, 0.5, 0.2, 0.05, 0):
+            trial = parameters + share * step
+            trial += cho_solve(damped, self(trial)[1])
+            if self(trial)[0] > value:
+                return trial
+        return parameters

@@ -3,6 +3,7 @@
 import numpy as np
 from small_model import load_or_train
 
+import napari_alssm as alssm
 from napari_alssm.geometry.distance import find_nearest
 
 model, phantom = load_or_train(), alssm.simulate_knee(seed=100, noise=0.3)

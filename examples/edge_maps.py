@@ -3,6 +3,7 @@
 import napari
 from small_model import load_or_train
 
+import napari_alssm as alssm
 from napari_alssm.plugin.edge_panel import maps_to_layers
 
 phantom = alssm.simulate_knee(seed=100)

@@ -6,6 +6,7 @@ from pathlib import Path
 import napari
 from small_model import load_or_train
 
+import napari_alssm as alssm
 
 model = load_or_train()
 with tempfile.TemporaryDirectory() as scratch:

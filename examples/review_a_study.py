@@ -6,6 +6,7 @@ from pathlib import Path
 import tifffile
 from small_model import load_or_train
 
+import napari_alssm as alssm
 from napari_alssm.study.marker import spacing_from_line
 
 model = load_or_train()

@@ -3,6 +3,8 @@
 import matplotlib.pyplot as plt
 from small_model import load_or_train
 
+import napari_alssm as alssm
+
 
 def watch(snapshot):
     print(f"{snapshot.stage}: R-hat {snapshot.worst_rhat:.3f}, ESS {snapshot.least_ess:.0f}")

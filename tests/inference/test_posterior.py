@@ -53,3 +53,10 @@ def test_the_papers_cost_has_the_right_gradient(tiny_model, finding, objective):
     gradient = cost(parameters)[1]
     expected = approx_fprime(parameters, lambda at: cost(at)[0], 1e-7)
     np.testing.assert_allclose(gradient, expected, atol=1e-3 * np.abs(gradient).max())
+
+
+@given(st.integers(0, 1000))
+def test_a_step_never_goes_downhill(finding, seed):
+    posterior = finding.fit.posterior
+    start = finding.fit.parameters + np.random.default_rng(seed).normal(0, 0.5, posterior.prior.size)
+    assert posterior(posterior.improve(start))[0] > posterior(start)[0]

@@ -84,7 +84,8 @@ def test_an_archive_over_the_limit_is_refused(monkeypatch):
 
 
 def test_importing_and_loading_need_neither_torch_nor_napari():
-    code = "import sys, napari_alssm as a; a.load_model(sys.argv[1]); print({'torch', 'napari'} & set(sys.modules))"
+    code = "import sys, napari_alssm; napari_alssm.load_model(sys.argv[1]);"
+    code += "print({'torch', 'napari'} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", code, STORED / "version-1.alssm"], text=True)
         == "set()\n"

@@ -50,8 +50,8 @@ class Posterior:
     def improve(self, parameters: np.ndarray) -> np.ndarray:
         """One Gauss-Newton step towards the mode, never downhill.
 
-        Latent point and residual can trade off along a curved ridge, which a straight step leaves. So a damped
-        second step returns to the ridge, and the first is shortened until both together gain.
+        Latent point and residual can trade off along a curved ridge, which a straight step leaves. So a
+        damped second step returns to the ridge, and the first is shortened until both together gain.
         """
         (value, gradient), precision = self(parameters), self.precision(parameters)
         step = cho_solve(cho_factor(precision), gradient)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from napari_alssm.errors import InputError
@@ -18,8 +18,8 @@ from napari_alssm.inference.locate import Sighting
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.skeleton import POINTS, SkeletonPrior
 
-LATENT_LIMIT = 4.0
-"""Objective 18 improves as σ² grows, so the latent point is kept within this many sd of the origin."""
+LATENT_LIMIT, POSE_LIMIT = 4.0, 10.0
+"""In prior sd. Objective 18 improves as s²σ² grows, so latent point and pose need bounds."""
 
 
 def make_potentials(sighting: Sighting, potential: Potential, truth: Sequence[Outline | None]) -> np.ndarray:
@@ -93,9 +93,8 @@ def fit_generated_shape(
         value, gradient = cost(steps / reach)
         return value, gradient / reach
 
-    bounds = [(None, None)] * prior.pose.size + [
-        (-each, each) for each in LATENT_LIMIT * reach[prior.pose.size :]
-    ]
+    limits = reach * np.where(np.arange(prior.size) < prior.pose.size, POSE_LIMIT, LATENT_LIMIT)
+    bounds = Bounds(-limits, limits)
     best = (
         minimize(scaled, start * reach, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 200}).x
         / reach

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy import ndimage
 
 from napari_alssm.evidence.edges import EdgeEvidence, find_crossings
+from napari_alssm.evidence.grain import measure_grain
 from napari_alssm.evidence.resemblance import measure_resemblance, read_profiles
 from napari_alssm.evidence.view import View
 from napari_alssm.geometry.distance import inside_frame
@@ -81,6 +83,10 @@ class Sighting:
     @property
     def score(self) -> float:
         return self.support * max(self.resemblance, 0)
+
+    @cached_property
+    def grain(self) -> float:
+        return measure_grain(self.pixels)
 
     @property
     def points(self) -> np.ndarray:

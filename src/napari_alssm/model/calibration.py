@@ -31,6 +31,12 @@ class Calibration:
     resemblance: float = 0.5
     sd: tuple[float, ...] = ()
     widening: dict[str, Widening] = field(default_factory=dict)
+    grain: float = 1.0
+    grain_power: float = 0.0
+
+    def allow_for_noise(self, sighting: Sighting) -> float:
+        """The factor by which to widen the spread of an image that is noisier than the held-out ones."""
+        return max(sighting.grain / self.grain, 1) ** self.grain_power
 
     def recognises(self, sighting: Sighting) -> bool:
         """Whether the anatomy is there at all."""

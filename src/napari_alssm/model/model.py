@@ -269,9 +269,10 @@ class Model:
         sighting, names = finding.sighting, self.anatomy.bone_names
         side = settle_side(image, sighting.view.mirrored if self.layout.knows_side else None)
         doubts = [*self.calibration.list_doubts(sighting, finding.draws, names), *side.doubts, *doubts]
+        widen = widening.points * self.calibration.allow_for_noise(sighting)
         instance = Instance(
             self.anatomy.instance_name(side.side),
-            (draws or finding.draws).to_bones(sighting.view, self.layout, names, widening.points),
+            (draws or finding.draws).to_bones(sighting.view, self.layout, names, widen),
             status="review" if doubts else "ok",
             message=" ".join(doubts),
             side=side.side,

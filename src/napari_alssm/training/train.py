@@ -35,6 +35,7 @@ from napari_alssm.training.gplvm import train_gplvm
 from napari_alssm.training.knee_paper import calibrate_sampling, learn_seise
 from napari_alssm.training.material import Material, prepare_material
 from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, train_network
+from napari_alssm.training.noisier import calibrate_grain
 
 STEPS_A_CASE, ENOUGH_STEPS = 35, 1500
 """The network stops after the larger of these, if time does not stop it first."""
@@ -126,6 +127,7 @@ def train(
     model = learn_edge_bias(model, material, ~held)
     model, found = calibrate(model, _sight_held_out(model, material, source, progress))
     model = calibrate_sampling(model, found, sum(taken), progress)
+    model = calibrate_grain(model, found)
     model = replace(model, seise=replace(all_seise, weight=model.seise.weight))
 
     if model.card.error < SHORT_OF_LABELS * layout.pixel_scale:

@@ -23,7 +23,7 @@ from napari_alssm.study.thumbnails import draw_thumbnail
 Row = dict[str, Any]
 """A row of the measurements, with `COLUMNS` and `review`. A missing number is None."""
 
-NUMBERS = ("value", "sd", "lower", "upper")
+NUMBERS: tuple[str, ...] = ("value", "sd", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)

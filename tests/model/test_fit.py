@@ -164,13 +164,9 @@ def test_the_papers_fit_is_close_on_the_true_potential(tiny_model, phantom, obje
 
 
 @pytest.mark.parametrize("potential", ["unet", "hessian"])
-def test_the_papers_fit_is_near_on_the_image_potentials(tiny_model, phantom, potential):
-    assert (
-        np.median(
-            distances(tiny_model.fit(phantom.image, preset="alssm", potential=potential), phantom.outlines)
-        )
-        < 4
-    )
+def test_the_papers_fit_is_within_the_hessian_edges_thickness(tiny_model, phantom, potential):
+    found = tiny_model.fit(phantom.image, preset="alssm", potential=potential)
+    assert np.median(distances(found, phantom.outlines)) < 2.5 * tiny_model.layout.pixel_scale
 
 
 @pytest.mark.parametrize(

@@ -78,9 +78,11 @@ class View:
         The grey levels are those of the whole view, or of its central window of the shape `levels_from`.
         """
         seen = self.sees(pixel_centres(self.shape), margin=0).reshape(self.shape)
+        if self.image.valid is not None:
+            seen &= self._resample(self.image.valid) > 0.999  # a border bleeds into the pixels beside it
         if not seen.any():
             return np.zeros(self.shape, np.float32), seen
-        pixels = self._resample()
+        pixels = self._resample(self.image.pixels)
         if self.image.valid is not None:
             nearest = ndimage.distance_transform_edt(~seen, return_distances=False, return_indices=True)
             pixels = pixels[tuple(nearest)]
@@ -91,7 +93,7 @@ class View:
         pixels, levels = np.clip(pixels, *limits), np.clip(levels, *limits)
         return ((pixels - levels.mean()) / (levels.std() + 1e-12)).astype(np.float32), seen
 
-    def _resample(self) -> np.ndarray:
+    def _resample(self, values: np.ndarray) -> np.ndarray:
         """Interpolate the part in view, after averaging away the detail that view pixels cannot hold."""
         steps = self.scale / pixel_aspect(self.image.spacing)
         corners = self.to_image(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * np.array(self.shape))
@@ -100,7 +102,7 @@ class View:
         high = np.clip(corners.max(axis=0) + 3 * steps + 2, low + 1, size).astype(int)
         block = np.clip(steps / 1.5, 1, high - low).astype(int)
         rows, columns = (high - low) // block
-        part = self.image.pixels[low[0] : low[0] + rows * block[0], low[1] : low[1] + columns * block[1]]
+        part = values[low[0] : low[0] + rows * block[0], low[1] : low[1] + columns * block[1]]
         part = part.reshape(rows, block[0], -1).mean(axis=1, dtype=np.float32)
         part = part.reshape(rows, columns, block[1]).mean(axis=2)
         part = ndimage.gaussian_filter(part, 0.35 * np.sqrt(np.maximum((steps / block) ** 2 - 1, 0)))

@@ -100,11 +100,11 @@ def fit_image_curve(sighting: Sighting, layout: Layout, prior: SkeletonPrior, no
     for block, rough in zip(prior.blocks, sighting.prior.blocks, strict=True):
         parameters[block][: rough.stop - rough.start] = sighting.parameters[rough]
     points = prior.points(parameters)
-    for reach in (16, 12, 8, 8, 8, 8, 8, 8):
+    for reach in (16, 12, *[8] * 10):
         edges = read_edges(sighting, layout, points, noise, reach)
         posterior = Posterior(prior, (edges,))
-        parameters = posterior.improve(parameters)
-        before, points = points, prior.points(parameters)
-        if reach == 8 and np.abs(points - before)[edges.weights > 0].max(initial=0) < 0.3:
+        before, parameters = parameters, posterior.improve(parameters)
+        points = prior.points(parameters)
+        if reach == 8 and posterior(parameters)[0] - posterior(before)[0] < 0.1:
             break
     return Fit(posterior, parameters, find_visible(sighting, layout, points, edges.weights > 0))

@@ -33,6 +33,14 @@ class Network(Protocol):
         """For (N, H, W) images, a logit for each bone and then one for a right limb's medial half."""
 
 
+def _find_exposed(image: Radiograph) -> Box:
+    """The image without its padding and collimation borders."""
+    if image.valid is None or not image.valid.any():
+        return 0, 0, image.pixels.shape[0] - 1, image.pixels.shape[1] - 1
+    rows, columns = (np.flatnonzero(image.valid.any(axis=axis)) for axis in (1, 0))
+    return rows[0], columns[0], rows[-1], columns[-1]
+
+
 def look_four_ways(network: Network, pixels: np.ndarray) -> np.ndarray:
     """(4, outputs, H, W) logits: of an image and of its mirror image, then of both a little enlarged."""
 
@@ -119,7 +127,7 @@ class Locator:
 
     def _plan_search(self, image: Radiograph, box: Box | None) -> Iterator[tuple[list[View], float]]:
         """Rounds of views, each with the share of the usual score that ends the search."""
-        corners = np.reshape(box or (0, 0, *np.subtract(image.pixels.shape, 1)), (2, 2))
+        corners = np.reshape(box or _find_exposed(image), (2, 2))
         corners = corners * pixel_aspect(image.spacing)
         centre, extent = complex(to_complex(corners.mean(axis=0))), np.abs(corners[1] - corners[0]) + 1
 

@@ -207,6 +207,7 @@ def main(
     datasets: list[str],
     out: Annotated[Path, typer.Option("--out", "-o")],
     folds: int = 10,
+    tests: Annotated[int | None, typer.Option(help="Test only the first so many folds.")] = None,
     steps: Annotated[int, typer.Option(help="The most steps of each fold's network.")] = 350,
     q: Annotated[list[int], typer.Option(help="A latent dimension; give it once for each.")] = DIMENSIONS,
     count: Annotated[int, typer.Option(help="How many phantoms.")] = 40,
@@ -216,13 +217,13 @@ def main(
     for source in datasets:
         folder, cases = open_dataset(source, out, "finger", count, folds=folds, q=q, **settings)
         assigned = assign_folds(cases, folds)
-        runs = [partial(run_fold, cases, assigned == fold, q, **settings) for fold in range(folds)]
+        runs = [partial(run_fold, cases, assigned == fold, q, **settings) for fold in range(folds)[:tests]]
         tables = [
             cache_table(folder / "folds" / f"{n}.csv", run).assign(fold=n) for n, run in enumerate(runs, 1)
         ]
         errors = pd.concat(tables)
         found = errors[errors.method != "not found"]
-        print(f"\n{source}: {found.image.nunique()} of {len(cases)} images were found.", end=" ")
+        print(f"\n{source}: {found.image.nunique()} of {errors.image.nunique()} images were found.", end=" ")
         print(f"Steps taken: {errors.steps.min()} to {errors.steps.max()}.", end=" ")
         print(f"Mean Q chosen: {errors.chosen_q.mean():.1f}.")
         if found.empty:

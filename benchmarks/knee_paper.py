@@ -161,7 +161,7 @@ def main(
     out: Annotated[Path, typer.Option("--out", "-o")],
     count: Annotated[int, typer.Option(help="How many knees: a folder's first by name, or phantoms.")] = 30,
     tests: Annotated[int | None, typer.Option(help="Leave out only the first so many in turn.")] = None,
-    draws: Annotated[int, typer.Option(help="The most sweeps of each of the four chains.")] = 1000,
+    draws: Annotated[int, typer.Option(help="The most sweeps of each of the four chains.")] = 400,
 ) -> None:
     for source in datasets:
         folder, cases = open_dataset(source, out, "knee", count, draws=draws)

@@ -27,15 +27,15 @@ def test_the_hand_experiment_keeps_images_out_of_their_own_fold(load_script, tmp
         return train(cases, **settings)
 
     monkeypatch.setattr(script.training, "train", watch)
-    settings = {"folds": 2, "steps": 100, "q": [1, 4], "encoder": "random"}
+    settings = {"folds": 4, "tests": 1, "steps": 100, "q": [1, 4], "encoder": "random"}
     for _ in range(2):
         script.main([str(dataset)], tmp_path / "out", **settings)
 
     folder = tmp_path / "out" / "joints"
     errors = pd.read_csv(folder / "errors.csv")
-    assert len(taught) == 2
-    assert errors.image.nunique() == 12
-    assert all(taught[fold - 1].isdisjoint(rows.image) for fold, rows in errors.groupby("fold"))
+    assert len(taught) == 1
+    assert errors.image.nunique() == 3
+    assert len(taught[0]) == 9 and taught[0].isdisjoint(errors.image)
     outlines = errors.query("of == 'outline'").groupby("method").error.mean()
     assert outlines["true/linear/4"] < min(outlines["true/linear/1"], outlines["hessian/linear/4"])
     assert np.isfinite(pd.read_csv(folder / "differences.csv")[["mean", "se"]]).all(axis=None)

@@ -107,7 +107,10 @@ def test_ctrl_c_and_sigkill_lose_no_image_and_leave_no_worker(alssm, tiny_model_
     for stop, expected in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
         before = set(tmp_path.glob("*.outlines.json"))
         run = subprocess.Popen(
-            [*COMMAND, *arguments, "--workers", "2"], stderr=subprocess.PIPE, process_group=0
+            [*COMMAND, *arguments, "--workers", "2"],
+            stderr=subprocess.PIPE,
+            process_group=0,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         )
         while set(tmp_path.glob("*.outlines.json")) == before and run.poll() is None:
             time.sleep(0.01)

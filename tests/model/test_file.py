@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import napari_alssm as alssm
@@ -25,7 +26,7 @@ def rewrite(source, target, change):
 
 def test_a_saved_model_gives_the_same_results(tiny_model, tiny_model_file):
     image, loaded = alssm.simulate_knee(100).image, alssm.load_model(tiny_model_file)
-    assert loaded.fit(image).measurements.equals(tiny_model.fit(image).measurements)
+    pd.testing.assert_frame_equal(loaded.fit(image).measurements, tiny_model.fit(image).measurements)
 
 
 def test_a_model_file_holds_no_code_and_names_no_image(tiny_model_file, tiny_dataset):

@@ -13,7 +13,10 @@ _controller = cache(ThreadpoolController)
 
 
 def single_threaded_blas(function: Callable[P, R]) -> Callable[P, R]:
-    """BLAS threads gain nothing on our small matrices, and spin while the network needs the cores."""
+    """BLAS threads gain nothing on our small matrices, and spin while the network needs the cores.
+
+    One thread also keeps a cached result's last digits from depending on who asked for it first.
+    """
 
     @wraps(function)
     def limited(*arguments: P.args, **keywords: P.kwargs) -> R:

@@ -81,8 +81,8 @@ def test_the_gradient_matches_finite_differences(kind, bones, on_rails):
     prior = make_prior(kind, bones)
     target = Target(prior, bands=lay_random_bands(prior), uniform_position=not on_rails)
     target = replace(target, rails=make_edges(prior)[1]) if on_rails else target
-    position = np.random.default_rng(4).uniform(-0.5, 0.5, target.size)
-    for density in (target, whiten(target, position)):
+    start = np.random.default_rng(4).uniform(-0.5, 0.5, target.size)
+    for density, position in ((target, start), (whiten(target, start), start / 50)):  # both inside the frame
         steps = 1e-7 * np.eye(target.size)
         slopes = [(density(position + step)[0] - density(position - step)[0]) / 2e-7 for step in steps]
         assert density(position)[1] == pytest.approx(slopes, rel=1e-4, abs=1e-4)

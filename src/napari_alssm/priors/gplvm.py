@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from napari_alssm.threads import single_threaded_blas
+
 Kernel = Literal["ard", "linear"]
 
 
@@ -38,11 +40,13 @@ class Gplvm:
         return self.data.mean(axis=0)
 
     @cached_property
+    @single_threaded_blas
     def _inverse(self) -> np.ndarray:
         identity = np.eye(len(self.latent))
         return cho_solve(cho_factor(self._covariance(self.latent) + self.noise * identity), identity)
 
     @cached_property
+    @single_threaded_blas
     def weights(self) -> np.ndarray:
         return self._inverse @ (self.data - self.mean)
 

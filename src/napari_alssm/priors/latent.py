@@ -10,6 +10,7 @@ from napari_alssm.geometry.fourier import LANDMARKS, interpolate_fourier
 from napari_alssm.geometry.outline import normals
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.skeleton import POINTS
+from napari_alssm.threads import single_threaded_blas
 
 RESIDUAL_MODES = 80
 RESIDUAL_LENGTH = 0.03
@@ -54,6 +55,7 @@ class ImageCurve:
     generated: LatentShape
 
     @cached_property
+    @single_threaded_blas
     def _modes(self) -> np.ndarray:
         gplvm, closed = self.generated.gplvm, self.generated.closed
         upsample = upsampling_matrix(closed)

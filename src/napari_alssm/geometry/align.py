@@ -3,10 +3,9 @@
 import numpy as np
 
 from napari_alssm.geometry.distance import find_nearest
+from napari_alssm.geometry.fourier import LANDMARKS
 from napari_alssm.geometry.outline import resample
 from napari_alssm.geometry.similarity import Similarity, fit_similarity, fit_unit_size, to_complex
-
-_POINTS = 110
 
 
 def match_arc_length(curve: np.ndarray, template: np.ndarray, closed: bool) -> np.ndarray:
@@ -31,7 +30,7 @@ def align(
     The transform is evaluated exactly instead of on a raster. Parts of the curve beyond an open template's
     ends cost nothing. Also returns the root-mean-square distance left, in the template's units.
     """
-    points = start(resample(curve, closed, _POINTS))
+    points = start(resample(curve, closed, LANDMARKS))
     moved, pose = points, Similarity()
     for _ in range(12):
         nearest = find_nearest(moved, template, closed)

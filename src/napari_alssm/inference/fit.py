@@ -68,15 +68,12 @@ def read_edges(
 
     An edge counts for less where it is faint, where the network's passes disagree, and beside another.
     """
-    normals, passes = layout.normals(points), sighting.logits[:, :-1]
-    offset, width, found = both = find_crossings(passes.mean(axis=0), points, normals, reach)
-    one = find_crossings(passes[0], points + offset[..., None] * normals, normals, reach)
+    normals, logits = layout.normals(points), sighting.bone_logits
+    offset, width, found = both = find_crossings(logits, points, normals, reach)
+    one = find_crossings(sighting.logits[0, :-1], points + offset[..., None] * normals, normals, reach)
     targets = points + (both.likeliest + noise.bias)[..., None] * normals
     used = found & sighting.view.sees(targets) & inside_frame(targets, sighting.view.shape)
-    discord, crowding = (
-        np.where(one.found, one.offset, reach),
-        _measure_crowding(passes.mean(axis=0), targets),
-    )
+    discord, crowding = np.where(one.found, one.offset, reach), _measure_crowding(logits, targets)
     log_sd = np.log(
         np.linalg.norm([OWN_SHARE * noise.scale * width**2, discord, CONTACT_SD * crowding], axis=0)
     )

@@ -93,6 +93,11 @@ class Sighting:
         return self.support * max(self.resemblance, 0)
 
     @cached_property
+    def bone_logits(self) -> np.ndarray:
+        """(bones, H, W), averaged over the passes."""
+        return self.logits[:, :-1].mean(axis=0)
+
+    @cached_property
     def grain(self) -> float:
         return measure_grain(self.pixels)
 

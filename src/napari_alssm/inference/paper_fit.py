@@ -25,7 +25,7 @@ LATENT_LIMIT, POSE_LIMIT = 4.0, 10.0
 def make_potentials(sighting: Sighting, potential: Potential, truth: Sequence[Outline | None]) -> np.ndarray:
     """Each bone's potential in the sighting's view; `truth` has one entry a bone."""
     if potential == "unet":
-        return np.array([hessian_potential(expit(logits)) for logits in sighting.logits[:, :-1].mean(axis=0)])
+        return np.array([hessian_potential(expit(logits)) for logits in sighting.bone_logits])
     if potential == "hessian":
         return np.array([hessian_potential(sighting.pixels)] * len(truth))
     view, known = sighting.view, [outline for outline in truth if outline is not None]

@@ -27,7 +27,7 @@ class EdgeMaps:
 
 def map_edges(sighting: Sighting, names: Sequence[str], truth: Sequence[Outline | None]) -> EdgeMaps:
     """The maps of a sighting; `truth` has an entry for each name."""
-    chances = expit(sighting.logits[:, :-1].mean(axis=0))
+    chances = expit(sighting.bone_logits)
     potentials = {
         str(kind): sighting.view.scale * make_potentials(sighting, kind, truth).min(axis=0)
         for kind in ("unet", "hessian", "true")

@@ -114,7 +114,7 @@ def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]
     for example, sighting in sightings:
         points = sighting.points
         normals = model.layout.normals(points)
-        offset, width, found = find_crossings(sighting.logits[:, :-1].mean(axis=0), points, normals, 8)
+        offset, width, found = find_crossings(sighting.bone_logits, points, normals, 8)
         for bone, name in enumerate(model.anatomy.bone_names):
             if name in example.outlines:
                 errors, known = _measure_offsets(

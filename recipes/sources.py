@@ -1,4 +1,4 @@
-"""What the shipped networks may learn from: the training part of two CC BY sets, with its labels."""
+"""What the shipped networks may learn from: the training part of CC BY sets, with its labels."""
 
 import json
 from pathlib import Path
@@ -10,10 +10,11 @@ from napari_alssm.geometry.outline import Outline
 
 LABELS = Path(__file__).with_name("data")
 KNEES, HANDS = "knee-unlabelled/images", "hand-unlabelled"
+OAI, CLINIC = "knee-oai/images", "knee-films-full/images"
 
 
 def list_split(kind: str, split: str) -> list[str]:
-    """The `knee` or `hand` images that are for `train` or for `test`."""
+    """The `knee`, `oai`, `clinic` or `hand` images that are for `train`, `calibration` or `test`."""
     table = pd.read_csv(LABELS / f"{kind}-split.csv")
     return table.image[table.split == split].tolist()
 

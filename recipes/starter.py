@@ -10,6 +10,8 @@ import numpy as np
 import starter_cases
 import typer
 from safetensors.numpy import load_file, save_file
+from knee_fibula import hide_fibula
+from sources import CLINIC, HANDS, KNEES, OAI
 from starter_band import widen_band
 from starter_patches import HarshPatches
 
@@ -31,6 +33,10 @@ from napari_alssm.training.patches import SMALL_PATCH
 from napari_alssm.training.start import start_network
 
 
+CLINIC_COPIES = 5
+"""The clinic's knees are few, and would otherwise be under a tenth of what the network sees."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     """`bone_area` sets the view's scale, and `coarsest` the largest pixel to imitate, both in view pixels."""
@@ -48,9 +54,9 @@ RECIPES = {
     "knee": Recipe(
         bone_area=17_000,
         coarsest=2.0,
-        phantoms=60,
-        phantom_share=0.15,
-        steps=5400,
+        phantoms=80,
+        phantom_share=0.12,
+        steps=10_000,
         credit="the Knee Osteoarthritis Severity Grading Dataset (Chen 2018, doi:10.17632/56rmx5bjcr.1, "
         "CC BY 4.0; radiographs of the Osteoarthritis Initiative)",
         margin="The femur's silhouette. At the tibia, the top of the bright band of the plateau's floor, as "
@@ -94,10 +100,18 @@ def suit_to_hands(layout: Layout) -> Layout:
     )
 
 
+def come_from(material: Material, *folders: str) -> np.ndarray:
+    """Which examples lie in one of these folders of the data."""
+    paths = [each.case.path.as_posix() for each in material.examples]
+    return np.array([any(f"/{folder}/" in path for folder in folders) for path in paths])
+
+
 def train_weights(material: Material, recipe: Recipe, progress: ProgressCallback) -> dict[str, np.ndarray]:
-    is_phantom = np.array([each.spacing is not None for each in material.examples])
+    is_phantom, rng = ~come_from(material, KNEES, OAI, CLINIC, HANDS), np.random.default_rng(0)
     real, phantoms = (material.choose_lessons(~material.held & each) for each in (~is_phantom, is_phantom))
-    rng = np.random.default_rng(0)
+    for index in np.flatnonzero(come_from(material, CLINIC)).repeat(CLINIC_COPIES).tolist():
+        lesson = material.lessons[index]
+        real += [lesson, hide_fibula(lesson, rng)]
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)
     lessons = [*real, *phantoms]

@@ -13,8 +13,16 @@ from napari_alssm.geometry.outline import Side
 WIDTH_MEASURES = ("jsw", "jsw_mean")
 """Measures of any joint."""
 
-CONDYLAR_MEASURES = ("area", "area_normalised", "jsw_min_medial", "jsw_min_lateral", "condylar_width")
+RIM_DISTANCE = "rim_distance"
+CONDYLAR_MEASURES = (
+    "area", "area_normalised", "jsw_min_medial", "jsw_min_lateral", "condylar_width", RIM_DISTANCE,
+)  # fmt: skip
 """Measures of a joint whose first bone has two condyles; `jsw_<x>` belongs with them."""
+
+
+def rim_name(bone: str) -> str:
+    """The name of the open curve that traces the rim of a bone's joint surface."""
+    return f"{bone}_rim"
 
 
 def fixed_location(measure: str) -> float | None:
@@ -95,6 +103,20 @@ class Anatomy(_Table):
     def bone_names(self) -> tuple[str, ...]:
         """The bones' names, in chain order."""
         return tuple(bone.name for bone in self.bones)
+
+    @property
+    def rims(self) -> dict[str, str]:
+        """The name of each rim that a measure needs, by its bone's name."""
+        rimmed = (joint.bones[1] for joint in self.joints if RIM_DISTANCE in joint.measures)
+        return {bone: rim_name(bone) for bone in rimmed}
+
+    def without_rims(self) -> Self:
+        """This anatomy without the measures that need a rim."""
+        kept = [tuple(each for each in joint.measures if each != RIM_DISTANCE) for joint in self.joints]
+        joints = (
+            joint.model_copy(update={"measures": own}) for joint, own in zip(self.joints, kept, strict=True)
+        )
+        return self.model_copy(update={"joints": tuple(joints)})
 
     def instance_name(self, side: Side | None) -> str:
         """What to call one instance that is seen alone."""

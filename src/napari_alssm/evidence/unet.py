@@ -154,7 +154,7 @@ def pick_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def export_weights(network: UNet) -> dict[str, np.ndarray]:
+def export_weights(network: nn.Module) -> dict[str, np.ndarray]:
     """The weights as float16 arrays."""
     weights = network.state_dict().items()
     return {
@@ -164,12 +164,12 @@ def export_weights(network: UNet) -> dict[str, np.ndarray]:
     }
 
 
-def import_weights(network: UNet, weights: dict[str, np.ndarray]) -> None:
+def import_weights(network: nn.Module, weights: dict[str, np.ndarray]) -> None:
     """The inverse of `export_weights`."""
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
 
-def _fold_norms(network: UNet) -> None:
+def fold_norms(network: nn.Module) -> None:
     """Merge each batch normalisation into the convolution before it, to spare a pass over the features."""
     for module in list(network.modules()):
         for (name, layer), (norm_name, norm) in pairwise(list(module.named_children())):
@@ -182,7 +182,7 @@ def restore_unet(weights: dict[str, np.ndarray], precision: torch.dtype | None =
     """A network ready to predict, from `export_weights`; by default in the hardware's fastest precision."""
     network, device = UNet(len(weights["head.bias"])), pick_device()
     import_weights(network, weights)
-    _fold_norms(network.eval())
+    fold_norms(network.eval())
     for part in (network.encoder, network.lateral, network.context, network.decoder):
         part.to(precision or pick_precision(device))
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -91,10 +91,10 @@ class View:
         where = origin + down * np.arange(self.shape[0])[:, None] + across * np.arange(self.shape[1])
         seen = inside_frame(np.moveaxis(where, 0, -1), self.image.pixels.shape)
         if self.image.valid is not None:
-            seen &= self._resample(self.image.valid) > 0.999  # a border bleeds into the pixels beside it
+            seen &= self.resample(self.image.valid) > 0.999  # a border bleeds into the pixels beside it
         if not seen.any():
             return np.zeros(self.shape, np.float32), seen
-        pixels = self._resample(self.image.pixels)
+        pixels = self.resample(self.image.pixels)
         if self.image.valid is not None:
             nearest = ndimage.distance_transform_edt(~seen, return_distances=False, return_indices=True)
             pixels = pixels[tuple(nearest)]
@@ -105,7 +105,7 @@ class View:
         pixels, levels = np.clip(pixels, *limits), np.clip(levels, *limits)
         return ((pixels - levels.mean()) / (levels.std() + 1e-12)).astype(np.float32), seen
 
-    def _resample(self, values: np.ndarray) -> np.ndarray:
+    def resample(self, values: np.ndarray) -> np.ndarray:
         """Interpolate the part in view, after averaging away the detail that view pixels cannot hold."""
         steps = self.scale / pixel_aspect(self.image.spacing)
         corners = self.to_image(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * np.array(self.shape))

@@ -34,7 +34,7 @@ def measure_articular_distance(
     uppers, lowers = (to_plane(samples[name], bool(closed[name]), spacing) for name in joint.bones)
     if is_condylar(joint):
         profile = trace_profile(uppers, lowers, None)
-        weights = sum(map(profile.cover, COMPARTMENTS), np.zeros(profile.roof.shape))
+        weights = sum((profile.cover(*each) for each in COMPARTMENTS.values()), np.zeros(profile.roof.shape))
         surfaces = [profile.place(LOCATIONS, heights) for heights in (profile.roof, profile.floor)]
     else:
         surfaces = [trace_widths(lowers, uppers)[1][..., 0], trace_widths(uppers, lowers)[1][..., 0]]

@@ -1,5 +1,6 @@
 """The measures of a joint with two condyles, in the frame of the Osteoarthritis Initiative."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from napari_alssm.anatomy.definition import fixed_location
 from napari_alssm.geometry.distance import inside_frame
 from napari_alssm.geometry.outline import Side, Spacing
-from napari_alssm.measure.kernels import trace_condyles
+from napari_alssm.measure.kernels import find_narrowest, trace_condyles, trace_top
 from napari_alssm.measure.reading import OVERLAP, Reading, to_pixels
 
 STEP = 0.005
@@ -16,6 +17,11 @@ LOCATIONS = np.linspace(-0.05, 1.05, 221)
 """x from the medial epicondyle (0) to the lateral (1), with room for a plateau that reaches further."""
 
 COMPARTMENTS = {"medial": (0.10, 0.35), "lateral": (0.65, 0.90)}
+"""The spans of the area and of the articular distance."""
+MINIMUM_SPANS = {"medial": (0.0, 0.30), "lateral": (0.70, 0.90)}
+"""Where the least width is sought. Between them the plateau climbs the tibial spines, and bears no weight."""
+RIM_LOCATION = 0.2
+"""Where on the medial plateau the OAI's rim distances fit the visible rim."""
 
 UNSIDED = "Medial and lateral could not be told apart; a right knee was assumed."
 CUT_OFF = "An epicondyle is out of frame."
@@ -49,9 +55,13 @@ class Profile:
         medial, lateral = self.epicondyles.real.T[..., None]
         return (medial + locations * (lateral - medial) + 1j * heights) * self.frames[:, None]
 
-    def cover(self, compartment: str) -> np.ndarray:
-        """(S, K): the share of each location's cell that is in a compartment and on the plateau."""
-        start, stop = COMPARTMENTS[compartment]
+    @property
+    def span(self) -> np.ndarray:
+        """(S,): the distance between the epicondyles."""
+        return np.nan_to_num(np.abs(np.diff(self.epicondyles.real))[:, 0], nan=np.nan, posinf=np.nan)
+
+    def cover(self, start: float, stop: float) -> np.ndarray:
+        """(S, K): the share of each location's cell that is between two locations and on the plateau."""
         start_at, stop_at = np.maximum(start, self.edges[:, :1]), np.minimum(stop, self.edges[:, 1:])
         cells = np.minimum(LOCATIONS + STEP / 2, stop_at) - np.maximum(LOCATIONS - STEP / 2, start_at)
         return np.where(cells > 0, cells / STEP, 0.0)
@@ -90,33 +100,44 @@ def find_cut_off(
     return cut | (early.any(axis=1) & (ends[:, 0] != ends[:, 1]))
 
 
+def find_least_width(profile: Profile, compartment: str) -> tuple[np.ndarray, np.ndarray]:
+    """The shortest distance (S,) from floor to roof in a compartment, negative for overlap, and its ends."""
+    samples, within = np.arange(len(profile.roof)), profile.cover(*MINIMUM_SPANS[compartment]) > 0
+    roof, floor = (np.where(within, each, np.nan) for each in (profile.roof, profile.floor))
+    low, high = find_narrowest(roof, floor, STEP * profile.span, within)
+    heights = np.column_stack([floor[samples, low], roof[samples, high]])
+    ends = profile.place(LOCATIONS[np.column_stack([low, high])], heights)
+    return np.copysign(np.abs(ends[:, 1] - ends[:, 0]), heights[:, 1] - heights[:, 0]), ends
+
+
+def _interpolate(surface: np.ndarray, x: float) -> np.ndarray:
+    """An (S, K) surface's heights at one location."""
+    index = round((x - LOCATIONS[0]) / STEP, 6)
+    return surface[:, math.floor(index)] * (1 - index % 1) + surface[:, math.ceil(index)] * (index % 1)
+
+
+def _close_overlap(widths: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Widths and their ends with bone on bone read as 0, as the OAI records it."""
+    return np.maximum(widths, 0), np.where(widths[:, None] < 0, ends.mean(axis=1, keepdims=True), ends)
+
+
 def read_condyles(
     profile: Profile, measures: Iterable[str], cut_off: np.ndarray, sided: bool
 ) -> dict[str, Reading]:
     """The areas, minima and condylar width, and those of `measures` that are fixed locations."""
-    widths = profile.roof - profile.floor
-    samples = np.arange(len(widths))
-    span = np.nan_to_num(np.abs(np.diff(profile.epicondyles.real))[:, 0], nan=np.nan, posinf=np.nan)
+    widths, span = profile.roof - profile.floor, profile.span
     unsided = np.full(len(widths), not sided)
 
-    def read_width(index: np.ndarray, doubts: dict[str, np.ndarray]) -> Reading:
-        before = np.floor(index).astype(int)
-        floor, roof = (
-            surface[samples, before] * (1 - index + before)
-            + surface[samples, np.ceil(index).astype(int)] * (index - before)
-            for surface in (profile.floor, profile.roof)
-        )
-        ends = profile.place(LOCATIONS[0] + STEP * index[:, None], np.column_stack([floor, roof]))
-        return Reading(roof - floor, ends, doubts={OVERLAP: roof < floor, UNSIDED: unsided} | doubts)
+    def read_width(signed: np.ndarray, ends: np.ndarray, doubts: dict[str, np.ndarray]) -> Reading:
+        return Reading(*_close_overlap(signed, ends), doubts={OVERLAP: signed < 0, UNSIDED: unsided} | doubts)
 
     readings, area, overlap = {}, np.zeros(len(widths)), np.zeros(len(widths), bool)
-    for compartment in COMPARTMENTS:
-        cover = profile.cover(compartment)
-        narrowest = read_width(np.where(cover > 0, widths, np.inf).argmin(axis=1), {})
-        readings[f"jsw_min_{compartment}"] = narrowest
+    for compartment, limits in COMPARTMENTS.items():
+        readings[f"jsw_min_{compartment}"] = read_width(*find_least_width(profile, compartment), {})
+        cover = profile.cover(*limits)
         area += np.where(cover > 0, widths * cover, 0).sum(axis=1) * STEP * span
-        area[~cover.any(axis=1) | np.isnan(narrowest.values)] = np.nan
-        overlap |= narrowest.values < 0
+        area[~cover.any(axis=1)] = np.nan
+        overlap |= np.any((cover > 0) & (widths < 0), axis=1)
     between = np.column_stack([reading.ends.mean(axis=1) for reading in readings.values()])
     readings["area"] = Reading(area, between, 2, {OVERLAP: overlap})
     readings["area_normalised"] = Reading(area / span**2, between, 0, {OVERLAP: overlap, CUT_OFF: cut_off})
@@ -124,7 +145,18 @@ def read_condyles(
     readings["condylar_width"] = Reading(span, profile.place(np.arange(2), level), 1, {CUT_OFF: cut_off})
     for measure in measures:
         if (x := fixed_location(measure)) is not None:
-            index = np.full(len(widths), round((x - LOCATIONS[0]) / STEP, 6))
+            floor, roof = _interpolate(profile.floor, x), _interpolate(profile.roof, x)
+            ends = profile.place(np.array(x), np.column_stack([floor, roof]))
             beyond = (x < profile.edges[:, 0]) | (x > profile.edges[:, 1])
-            readings[measure] = read_width(index, {CUT_OFF: cut_off, OFF_PLATEAU: beyond})
+            readings[measure] = read_width(roof - floor, ends, {CUT_OFF: cut_off, OFF_PLATEAU: beyond})
     return readings
+
+
+def read_rim_distance(profile: Profile, rims: np.ndarray, cut_off: np.ndarray, sided: bool) -> Reading:
+    """The height of a stack of rims above the medial plateau's floor."""
+    medial, lateral = profile.epicondyles.real.T
+    rim = trace_top(rims * profile.frames.conj()[:, None], medial + RIM_LOCATION * (lateral - medial))
+    floor = _interpolate(profile.floor, RIM_LOCATION)
+    ends = profile.place(np.array(RIM_LOCATION), np.column_stack([floor, rim]))
+    doubts = {CUT_OFF: cut_off, UNSIDED: np.full(len(rims), not sided)}
+    return Reading(*_close_overlap(rim - floor, ends), doubts=doubts)

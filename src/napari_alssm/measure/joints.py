@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from napari_alssm.anatomy.definition import WIDTH_MEASURES, Anatomy, Joint
+from napari_alssm.anatomy.definition import RIM_DISTANCE, WIDTH_MEASURES, Anatomy, Joint, rim_name
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Side, Spacing
-from napari_alssm.measure.condyles import find_cut_off, read_condyles, trace_profile
+from napari_alssm.measure.condyles import find_cut_off, read_condyles, read_rim_distance, trace_profile
 from napari_alssm.measure.reading import Reading, to_plane
 from napari_alssm.measure.widths import read_widths
 
@@ -26,7 +26,7 @@ def read_joints(
     spacing: Spacing | None = None,
     image_shape: tuple[int, ...] | None = None,
 ) -> dict[tuple[str, str], Reading]:
-    """A reading for each (joint, measure), in the anatomy's order. A joint that lacks a bone is left out."""
+    """A reading for each (joint, measure), in the anatomy's order, unless it lacks a bone or a rim."""
     curves = {
         name: to_plane(np.asarray(points), bool(closed[name]), spacing) for name, points in samples.items()
     }
@@ -48,7 +48,9 @@ def read_joints(
                 profile = trace_profile(uppers, lowers, appears_as)
                 cut_off = find_cut_off(profile, uppers, spacing, image_shape)
                 found |= read_condyles(profile, joint.measures, cut_off, appears_as is not None)
-        readings |= {(joint.name, measure): found[measure] for measure in joint.measures}
+                if (rims := curves.get(rim_name(joint.bones[1]))) is not None:
+                    found[RIM_DISTANCE] = read_rim_distance(profile, rims, cut_off, appears_as is not None)
+        readings |= {(joint.name, name): found[name] for name in joint.measures if name in found}
     return readings
 
 
@@ -71,7 +73,7 @@ def measure_samples(
     Parameters
     ----------
     samples
-        For each bone, (S, N, 2) points in (row, column) pixels.
+        For each bone, and each rim, (S, N, 2) points in (row, column) pixels.
     closed
         For each bone, whether its outline is closed.
     appears_as

@@ -202,3 +202,35 @@ def trace_condyles(
         _surfaces(above, below, left.real + first * width, step * width, roofs[s], floors[s])
         frames[s], epicondyles[s, 0], epicondyles[s, 1] = across, left, right
     return frames, epicondyles, roofs, floors
+
+
+@compiled
+def trace_top(curves: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    """The highest y of each of (S, N) curves at its x; NaN where it does not pass."""
+    heights = np.empty(len(curves))
+    for s in range(len(curves)):
+        _underside(-curves[s], -xs[s], 1.0, heights[s : s + 1])
+    return -heights
+
+
+@compiled
+def find_narrowest(
+    roofs: np.ndarray, floors: np.ndarray, steps: np.ndarray, within: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of (S, K) floors and of roofs that lie closest, among those `within` a span.
+
+    Columns are `steps` (S,) apart. Where the surfaces cross, it is the column of the deepest overlap.
+    """
+    on_floor, on_roof = np.zeros(len(roofs), np.int64), np.zeros(len(roofs), np.int64)
+    for s in range(len(roofs)):
+        columns, least = np.flatnonzero(within[s]), np.inf
+        for k in columns:
+            if roofs[s, k] - floors[s, k] < least:
+                least, on_floor[s], on_roof[s] = roofs[s, k] - floors[s, k], k, k
+        for k in columns:
+            for j in columns:
+                if abs(j - k) * steps[s] < least:
+                    distance = np.sqrt(((j - k) * steps[s]) ** 2 + (roofs[s, j] - floors[s, k]) ** 2)
+                    if distance < least:
+                        least, on_floor[s], on_roof[s] = distance, k, j
+    return on_floor, on_roof

@@ -1,6 +1,7 @@
 """The attenuation that one bone adds to each pixel.
 
 Every term is level where it meets the silhouette, so the edge is a step that lies on the exact outline.
+A plateau's band is symmetric about its margin, so that its crest lies on the exact outline.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from scipy import ndimage
 
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.outline import orient
-from napari_alssm.phantom.scene import SceneBone, draw_curve
+from napari_alssm.geometry.similarity import to_points
+from napari_alssm.phantom.scene import Plateau, SceneBone, draw_curve
 
 ROUNDING = 16
 """A bone reaches its full thickness this many grains from its edge."""
@@ -61,6 +63,18 @@ def add_bone(
     shell = 0.7 + 0.3 * _ease(depth / thickness) - 0.74 * _ease((depth / thickness - 0.75) / 0.9)
     edge = 1 - _ease((depth / bone.grain - 1.5) / 5)
     attenuation[rows, columns] += cover * (spongy * (body + pattern) + cortex * shell + rim * edge)
+    if bone.plateau:
+        attenuation[rows, columns] += cover * _paint_band(bone.plateau, local)
+
+
+def _paint_band(plateau: Plateau, local: np.ndarray) -> np.ndarray:
+    """The band's attenuation at points of the bone's frame."""
+    near = local.imag > plateau.margin.imag[plateau.band > 0].min() - 4 * plateau.width
+    nearest = find_nearest(to_points(local[near]), to_points(plateau.margin), True)
+    band = np.zeros(len(local))
+    band[near] = np.interp(nearest.position, np.arange(len(plateau.band)), plateau.band)
+    band[near] *= np.exp(-0.5 * (nearest.distance / plateau.width) ** 2)
+    return band
 
 
 def _ease(x: np.ndarray) -> np.ndarray:

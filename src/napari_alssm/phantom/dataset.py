@@ -31,6 +31,7 @@ def write_phantoms(
     seed: int = 0,
     *,
     gap_range: tuple[float, float] | None = None,
+    rims: bool = False,
     progress: ProgressCallback = ignore_progress,
     **options: Any,
 ) -> Path:
@@ -44,6 +45,8 @@ def write_phantoms(
         Datasets with different seeds share no phantom.
     gap_range
         Each gap is drawn uniformly between these widths in millimetres. None gives healthy widths.
+    rims
+        Whether to write a knee's rim with its outlines, so that a model learns `rim_distance`.
     **options
         For `simulate_finger` or `simulate_knee`.
     """
@@ -69,7 +72,8 @@ def write_phantoms(
         path = folder / "images" / f"{kind}-{number:03d}.png"
         with atomic_path(path) as temporary:
             Image.fromarray(phantom.image.pixels).save(temporary, compress_level=1)
-        write_outlines(outline_file_beside(path), phantom.outlines, image=path.name)
+        outlines = (*phantom.outlines, *phantom.rims) if rims else phantom.outlines
+        write_outlines(outline_file_beside(path), outlines, image=path.name)
         spacing_mm = phantom.image.spacing and phantom.image.spacing[0]
         row = {"image": path.name, "side": phantom.side, "spacing_mm": spacing_mm, "seed": own_seed}
         rows.append(row | {f"gap_{name.lower()}": gap for name, gap in phantom.gaps.items()})

@@ -1,14 +1,16 @@
 """A simulated knee from the front: femur and tibia cut by the frame, with chosen compartment widths."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
-from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.anatomy.reader import load_anatomy
-from napari_alssm.geometry.outline import Side
-from napari_alssm.measure.joints import measure_outlines
+from napari_alssm.geometry.outline import Side, resample
+from napari_alssm.measure.condyles import find_least_width, trace_profile
+from napari_alssm.measure.reading import to_pixels, to_plane
 from napari_alssm.phantom.render import (
     Exposure,
     Phantom,
@@ -20,6 +22,7 @@ from napari_alssm.phantom.render import (
 )
 from napari_alssm.phantom.scene import (
     CIRCLE,
+    Plateau,
     Scene,
     SceneBone,
     Streak,
@@ -32,6 +35,11 @@ from napari_alssm.phantom.scene import (
 USUAL_GAPS = {"medial": 4.4, "lateral": 5.2}
 STEP = 0.4
 """Millimetres between the points of an outline."""
+BAND_DEPTH, BAND_WIDTH = 0.7, 0.45
+"""In millimetres: how far the crest of the plateau's band lies under its top edge, and the band's sd.
+
+They are read from the mean grey profile across real plateaux.
+"""
 
 # Control points in millimetres, for a right knee (medial is +x) whose bones touch at y = 0.
 FEMUR = np.array([
@@ -58,7 +66,7 @@ FEMUR_LEVELS = np.array([
 ])  # fmt: skip
 TIBIA_LEVELS = np.array([
     (-95, 0.17, 0.45, 0, 5), (-45, 0.2, 0.17, 0, 2.2), (-20, 0.22, 0.02, 0.04, 1.5), (-5, 0.25, 0, 0.04, 1.5),
-    (-1, 0.25, 0, 0.2, 1.5), (3, 0.23, 0, 0.17, 1.5), (7, 0.17, 0, 0.06, 1.5),
+    (-3, 0.23, 0, 0, 1.5), (3, 0.21, 0, 0, 1.5), (7, 0.17, 0, 0.06, 1.5),
 ])  # fmt: skip
 FIBULA_LEVELS = np.array([(-70, 0.08, 0.2, 0, 2.4), (-38, 0.12, 0.03, 0.03, 1.2), (-18, 0.1, 0, 0.03, 1.2)])
 
@@ -74,8 +82,8 @@ FEMUR_STREAKS = (
 )
 TIBIA_STREAKS = (
     Streak([-35 - 14j, -20 - 12j, -6 - 10j, 8 - 13j, 20 - 12j, 33 - 14j], 0.55, 0.32),
-    Streak([8 + 1j, 16 - 2j, 25 - 3j, 36 - 2j], 1.4, 0.75),
-    Streak([-7 + 1j, -18 - 1.5j, -28 - 2.5j, -37 - 3j], 1.2, 0.5),
+    Streak([8 - 1j, 16 - 3.5j, 25 - 4.5j, 36 - 4j], 1.2, 0.4),
+    Streak([-7 - 1j, -18 - 3.5j, -28 - 4.5j, -37 - 5j], 1.1, 0.3),
     Streak([-4 - 18j, -3 - 50j], 8.0, -0.2),
 )
 
@@ -84,6 +92,7 @@ def simulate_knee(
     seed: int = 0,
     *,
     gaps: float | Mapping[str, float] | None = None,
+    rim: float | None = None,
     side: Side | None = None,
     angle: float | None = None,
     size: float | None = None,
@@ -98,6 +107,8 @@ def simulate_knee(
     gaps
         The least width in millimetres, for both compartments or by name (`medial`, `lateral`); negative
         for overlap. The tibia is moved and tilted to give them; its shape does not change.
+    rim
+        How far the rim rises above the medial plateau's floor at most, in millimetres from 1 to 8.
     angle
         Degrees anticlockwise from femur up.
     size
@@ -109,10 +120,13 @@ def simulate_knee(
     """
     settings = Exposure(spacing, **exposure)
     anatomy = load_anatomy("knee")
-    rng, exposure_rng = np.random.default_rng(seed).spawn(2)
+    rng, exposure_rng, plateau_rng = np.random.default_rng(seed).spawn(3)
     chosen = choose_gaps(gaps, {name: gap * rng.uniform(0.8, 1.2) for name, gap in USUAL_GAPS.items()})
     size = choose_size(size, rng.uniform(0.9, 1.1))
 
+    usual_rim = plateau_rng.uniform(1.2, 3.8)
+    rim = usual_rim if rim is None else rim
+    check_range("rim", rim, 1, 8)
     check_range("height", frame[0], 40, 300)
     check_range("width", frame[1], 40, 500)
 
@@ -142,26 +156,52 @@ def simulate_knee(
 
     femur = build("femur", FEMUR, FEMUR_LEVELS, FEMUR_STREAKS)
     tibia = build("tibia", TIBIA, TIBIA_LEVELS, TIBIA_STREAKS).moved(rng.normal(0, 0.8))
-    tibia = _open_gaps(anatomy, femur, tibia, chosen, size)
+    tibia = _open_gaps(femur, tibia, chosen, size)
+    tibia, shelf = _add_plateau(tibia, rim, size, plateau_rng)
     fibula = build("fibula", FIBULA, FIBULA_LEVELS, ())
-    fibula = fibula.moved(tibia.origin + complex(*rng.normal((3, 1), 1.8)), float(np.angle(tibia.turn)))
+    fibula = fibula.moved(
+        tibia.origin + complex(*rng.normal((4, 1), (3.5, 1.8))), float(np.angle(tibia.turn))
+    )
     centre = size * complex(rng.normal(-2, 3), rng.normal(39, 3))
     patella = draw_pebble("patella", centre, (22 * size, 20 * size), 0.065, rng)
 
     field = size * (
         (frame[1] * CIRCLE.real + 1j * frame[0] * CIRCLE.imag) / 2 + complex(*rng.uniform(-3, 3, 2))
     )
-    scene = Scene((femur, tibia), (fibula, patella), _build_tissue(size, rng), field)
+    scene = Scene((femur, tibia), (fibula, patella, shelf), _build_tissue(size, rng), field)
     return expose(scene, anatomy, chosen, settings, side, angle, exposure_rng)
 
 
-def _open_gaps(
-    anatomy: Anatomy, femur: SceneBone, tibia: SceneBone, gaps: Mapping[str, float], size: float
-) -> SceneBone:
+def _add_plateau(
+    tibia: SceneBone, rim: float, size: float, rng: np.random.Generator
+) -> tuple[SceneBone, SceneBone]:
+    """The tibia with its curve as the crest of a bright band, and the thin shelf of bone up to its rim."""
+    margin = tibia.curve
+    x, y = margin.real / size, margin.imag / size
+    outwards = -1j * np.gradient(margin) / np.abs(np.gradient(margin))
+    facing = np.where(y > -8, expit((outwards.imag - 0.35) / 0.08), 0)
+    bearing = facing * expit((np.abs(x) - 7) / 1.2)
+    silhouette = margin + BAND_DEPTH * bearing * outwards
+    top = np.flatnonzero(facing > 0.9)
+    top = np.arange(top[0], top[-1] + 1)
+    heights = np.where(x > 0, rim - BAND_DEPTH, rng.uniform(0, 0.3) * (rim - BAND_DEPTH))
+    arch = np.sin(np.pi * np.clip((np.abs(x) - 6) / 31, 0, 1))
+    rim_curve = (silhouette + 1j * heights * arch)[top]
+    band = rng.uniform(0.15, 0.27) * bearing * np.where(x > 0, 1, rng.uniform(0.6, 1))
+    plateau = Plateau(margin, band, BAND_WIDTH * rng.uniform(0.85, 1.15), rim_curve)
+    underside = margin[top][::-1] - 1j * rng.uniform(3, 6)
+    around = to_plane(resample(to_pixels(np.r_[rim_curve, underside], None), True, 500), False, None)
+    levels = np.array([[0, rng.uniform(0.05, 0.1), 0, 0, 1]])
+    shelf = SceneBone("shelf", around, levels, tibia.grain, origin=tibia.origin, turn=tibia.turn)
+    return replace(tibia, curve=silhouette, plateau=plateau), shelf
+
+
+def _open_gaps(femur: SceneBone, tibia: SceneBone, gaps: Mapping[str, float], size: float) -> SceneBone:
     """The tibia, lowered and tilted until each compartment's least width is the chosen one."""
     for _ in range(30):
-        found = measure_outlines(anatomy, [femur.outline, tibia.outline], appears_as="right")
-        medial, lateral = (found[f"tibiofemoral/jsw_min_{name}"] - gaps[name] for name in USUAL_GAPS)
+        upper, lower = (np.r_[bone.margin, bone.margin[0]][None] for bone in (femur, tibia))
+        profile = trace_profile(upper, lower, "right")
+        medial, lateral = (find_least_width(profile, name)[0][0] - gaps[name] for name in USUAL_GAPS)
         if max(abs(medial), abs(lateral)) < 1e-4:
             break
         tibia = tibia.moved(0.5j * (medial + lateral), (medial - lateral) / (50 * size))

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.anatomy.definition import Anatomy, rim_name
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.distance import inside_frame
 from napari_alssm.geometry.outline import Outline, Side, orient
@@ -65,18 +65,23 @@ class Exposure:
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """A simulated radiograph and its truth. `gaps` are in millimetres, by joint or compartment."""
+    """A simulated radiograph and its truth. `gaps` are in millimetres, by joint or compartment.
+
+    `outlines` are the bones' margins, and `rims` the rim of each plateau.
+    """
 
     image: Radiograph
     outlines: tuple[Outline, ...]
     anatomy: Anatomy
     side: Side
     gaps: Mapping[str, float]
+    rims: tuple[Outline, ...] = ()
 
     @cached_property
     def truth(self) -> dict[str, float]:
         """Each `"<joint>/<measure>"` of the exact outlines, in millimetres."""
-        return measure_outlines(self.anatomy, self.outlines, appears_as=self.side, spacing=self.image.spacing)
+        curves = (*self.outlines, *self.rims)
+        return measure_outlines(self.anatomy, curves, appears_as=self.side, spacing=self.image.spacing)
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
@@ -145,10 +150,15 @@ def expose(
     )
     instance = anatomy.instance_name(side)
     outlines = tuple(
-        Outline(bone.name, *_cut_to_frame(orient(projection.to_pixels(bone.placed)), shape), instance)
+        Outline(bone.name, *_cut_to_frame(orient(projection.to_pixels(bone.margin)), shape), instance)
         for bone in scene.bones
     )
-    return Phantom(image, outlines, anatomy, side, gaps)
+    rims = tuple(
+        Outline(rim_name(bone.name), projection.to_pixels(bone.place(bone.plateau.rim)), False, instance)
+        for bone in scene.bones
+        if bone.plateau
+    )
+    return Phantom(image, outlines, anatomy, side, gaps, rims)
 
 
 def _detect(

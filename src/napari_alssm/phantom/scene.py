@@ -22,6 +22,28 @@ class Streak:
 
 
 @dataclass(frozen=True, eq=False)
+class Plateau:
+    """A dished joint surface, seen edge on: a bright band whose crest is the margin, under a fainter rim.
+
+    Attributes
+    ----------
+    margin : (N,) complex array
+        The bone's closed outline, which runs along the crest.
+    band : (N,) array
+        The band's attenuation on the crest, at each point of the margin.
+    width
+        The band's sd, in millimetres.
+    rim : (M,) complex array
+        The open curve of the rim.
+    """
+
+    margin: np.ndarray
+    band: np.ndarray
+    width: float
+    rim: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class SceneBone:
     """One bone, in a frame of its own whose y axis runs along the shaft.
 
@@ -36,6 +58,8 @@ class SceneBone:
         The size of the trabecular pattern and of the rim, in millimetres.
     origin, turn
         Point z of the bone lies at origin + turn z in the scene.
+    plateau
+        If there is one, its margin is the bone's outline. Otherwise the silhouette is.
     """
 
     name: str
@@ -45,16 +69,26 @@ class SceneBone:
     streaks: tuple[Streak, ...] = ()
     origin: complex = 0j
     turn: complex = 1 + 0j
+    plateau: Plateau | None = None
+
+    def place(self, points: np.ndarray) -> np.ndarray:
+        """Points of the bone's frame, in the scene."""
+        return self.origin + self.turn * points
 
     @property
     def placed(self) -> np.ndarray:
         """The silhouette in the scene."""
-        return self.origin + self.turn * self.curve
+        return self.place(self.curve)
+
+    @property
+    def margin(self) -> np.ndarray:
+        """The curve in the scene that widths are measured from."""
+        return self.place(self.plateau.margin) if self.plateau else self.placed
 
     @property
     def outline(self) -> Outline:
-        """The silhouette in the scene, as an outline whose pixels are millimetres."""
-        return Outline(self.name, to_pixels(self.placed, None), True)
+        """The margin, as an outline whose pixels are millimetres."""
+        return Outline(self.name, to_pixels(self.margin, None), True)
 
     def moved(self, shift: complex, angle: float = 0.0) -> "SceneBone":
         """The bone turned about its origin by an angle in radians, then shifted."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_alssm.evidence.unet import UNet, pick_device, pick_precision
+from napari_alssm.evidence.unet import pick_device, pick_precision
 from napari_alssm.training.muon import Muon
 from napari_alssm.training.patches import SMALL_PATCH, Lesson, PatchSource
 
@@ -73,7 +73,7 @@ def teach(lessons: Sequence[Lesson], view_shape: tuple[int, int], seed: int) -> 
     )
 
 
-def train_network(network: UNet, course: Course, stage: Stage) -> tuple[int, ...]:
+def train_network(network: torch.nn.Module, course: Course, stage: Stage) -> tuple[int, ...]:
     """Train in place, and return the steps taken on each stair."""
     device = pick_device()
     precision = pick_precision(device)

@@ -16,9 +16,9 @@ from scipy.spatial import cKDTree
 from skimage.measure import find_contours
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.outline_error import FAILURE, MARGIN, compare_outlines
 from napari_alssm.geometry.distance import find_nearest, inside_frame, pixel_centres
 from napari_alssm.geometry.outline import resample
-from napari_alssm.study.outline_error import FAILURE, MARGIN, compare_outlines
 
 AWAY = 5.0
 """After a correction, outline within this many pixels of a placed point is not scored."""
@@ -26,11 +26,13 @@ AWAY = 5.0
 
 def trace_network(result: alssm.Result, passes: int) -> list[alssm.Outline]:
     """The longest zero contour of the very logits that the fit used, or of their first pass alone."""
-    sighting = result.instances[0].state[0][0].sighting
-    view = sighting.view
+    detection = result.instances[0].state[0][0].detection
+    view = detection.view
     seen = view.sees(pixel_centres(view.shape), 0).reshape(view.shape)
     logits = np.pad(
-        np.where(seen, sighting.logits[:passes, :-1].mean(axis=0), -9), ((0,), (1,), (1,)), constant_values=-9
+        np.where(seen, detection.logits[:passes, :-1].mean(axis=0), -9),
+        ((0,), (1,), (1,)),
+        constant_values=-9,
     )
     return [
         alssm.Outline(name, view.to_image(max(find_contours(each, 0), key=len) - 1), closed=True)

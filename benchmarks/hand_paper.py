@@ -17,20 +17,20 @@ import typer
 from experiment import cache_table, describe_mean, open_dataset, publish, save_plot
 from matplotlib.figure import Figure
 
+from napari_alssm.evaluation.evaluate import assign_folds
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.evidence.potentials import Potential
 from napari_alssm.evidence.pretrained import IMAGENET
+from napari_alssm.fitting.fit import find_visible
+from napari_alssm.fitting.instance_fit import InstanceFit
+from napari_alssm.fitting.paper_fit import fit_generated_shape, make_potentials
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.inference.fit import find_visible
-from napari_alssm.inference.paper_fit import fit_generated_shape, make_potentials
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import write_table
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.model.finding import Finding
 from napari_alssm.model.model import Model
 from napari_alssm.priors.gplvm import Gplvm, Kernel
 from napari_alssm.priors.latent import LatentShape
-from napari_alssm.study.evaluate import assign_folds
-from napari_alssm.study.outline_error import compare_outlines
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training import assemble
 from napari_alssm.training import train as training
@@ -66,29 +66,35 @@ def retrain_shapes(model: Model, kernel: Kernel, dimensions: int | None) -> Mode
     return swap_gplvms(model, [train_gplvm(bone.gplvm.data, kernel, dimensions) for bone in model.bones])
 
 
-def fit_as_paper(model: Model, finding: Finding, potentials: np.ndarray, objective: int = 19) -> tuple:
-    """The paper's fit of this model's GPLVMs, from the pose of a finding that another model may have made."""
+def fit_as_paper(
+    model: Model, instance_fit: InstanceFit, potentials: np.ndarray, objective: int = 19
+) -> tuple:
+    """The paper's fit of this model's GPLVMs, from the pose of a fit that another model may have made."""
     shapes = tuple(LatentShape(bone.gplvm, bone.closed) for bone in model.bones)
-    prior = replace(finding.sighting.prior, shapes=shapes)
-    start = np.pad(finding.sighting.parameters[: prior.pose.size], (0, prior.size - prior.pose.size))
-    sighting = replace(finding.sighting, prior=prior, parameters=start)
+    prior = replace(instance_fit.detection.prior, shapes=shapes)
+    start = np.pad(instance_fit.detection.parameters[: prior.pose.size], (0, prior.size - prior.pose.size))
+    detection = replace(instance_fit.detection, prior=prior, parameters=start)
     gplvms, gamma_squared = [bone.gplvm for bone in model.bones], model.calibration.gamma_squared
-    points = fit_generated_shape(sighting, model.layout, gplvms, potentials, objective, gamma_squared)[0]
-    return points, find_visible(sighting, model.layout, points, finding.fit.visible)
+    points = fit_generated_shape(detection, model.template, gplvms, potentials, objective, gamma_squared)[0]
+    return points, find_visible(detection, model.template, points, instance_fit.fit.visible)
 
 
-def fit_as_default(model: Model, finding: Finding) -> tuple:
-    """The default fit under this model's prior, on the view and the logits of another's finding."""
-    seen = finding.sighting
-    refined = model.refine(model.looker.lay_on(seen.view, seen.inverted, seen.pixels, seen.logits))
-    return (refined.draws.mean, refined.draws.visible) if refined else (seen.points, 0 * finding.fit.visible)
+def fit_as_default(model: Model, instance_fit: InstanceFit) -> tuple:
+    """The default fit under this model's prior, on the view and the logits of another's fit."""
+    seen = instance_fit.detection
+    refined = model.refine(model.matcher.lay_on(seen.view, seen.inverted, seen.pixels, seen.logits))
+    return (
+        (refined.draws.mean, refined.draws.visible)
+        if refined
+        else (seen.points, 0 * instance_fit.fit.visible)
+    )
 
 
 def score(
-    model: Model, finding: Finding, case: Case, points: np.ndarray, visible: np.ndarray
+    model: Model, instance_fit: InstanceFit, case: Case, points: np.ndarray, visible: np.ndarray
 ) -> Iterator[dict]:
     """Each bone's outline error in pixels, and each joint's absolute error of the paper's width."""
-    view = finding.sighting.view
+    view = instance_fit.detection.view
     image = view.image
     outlines = [
         Outline(bone.name, view.to_image(own[shown]), bone.closed)
@@ -124,22 +130,24 @@ def run_fold(cases: list[Case], held: np.ndarray, dimensions: list[int], **setti
     }
     rows = []
     for case in compress(cases, held):
-        if (finding := next(iter(model.find(case.read())), None)) is None:
+        if (instance_fit := next(iter(model.find(case.read())), None)) is None:
             rows.append({"image": case.name, "method": "not found"} | about)
             continue
-        fits = {"default": (finding.draws.mean, finding.draws.visible)}
-        fits |= {f"default/{name}": fit_as_default(other, finding) for name, other in priors.items()}
+        fits = {"default": (instance_fit.draws.mean, instance_fit.draws.visible)}
+        fits |= {f"default/{name}": fit_as_default(other, instance_fit) for name, other in priors.items()}
         labels = {label.name: label for label in case.outlines}
         for potential in POTENTIALS:
-            fields = make_potentials(finding.sighting, potential, [labels.get(b.name) for b in model.bones])
+            fields = make_potentials(
+                instance_fit.detection, potential, [labels.get(b.name) for b in model.bones]
+            )
             for (kernel, q), other in grid.items():
-                fits[f"{potential}/{kernel}/{q}"] = fit_as_paper(other, finding, fields)
+                fits[f"{potential}/{kernel}/{q}"] = fit_as_paper(other, instance_fit, fields)
             for objective in (17, 18, 19):
-                fits[f"{potential}/{objective}"] = fit_as_paper(model, finding, fields, objective)
-            fits[f"{potential}/{NO_VARIANCE}"] = fit_as_paper(certain, finding, fields)
+                fits[f"{potential}/{objective}"] = fit_as_paper(model, instance_fit, fields, objective)
+            fits[f"{potential}/{NO_VARIANCE}"] = fit_as_paper(certain, instance_fit, fields)
         for method, fit in fits.items():
             named = {"image": case.name, "method": method} | about
-            rows += [named | row for row in score(model, finding, case, *fit)]
+            rows += [named | row for row in score(model, instance_fit, case, *fit)]
     return rows
 
 

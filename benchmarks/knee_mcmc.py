@@ -19,15 +19,15 @@ import typer
 from PIL import Image
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.agreement import LEVELS, describe_agreement
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.io.dataset import find_cases
-from napari_alssm.io.masks import fill_outline
+from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.measure.articular import measure_articular_distance
 from napari_alssm.measure.joints import measure_outlines
 from napari_alssm.model.problems import find_without_network, place_coarsely, pose_as_paper, pose_near_fit
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
-from napari_alssm.study.agreement import LEVELS, describe_agreement
-from napari_alssm.study.outline_error import compare_outlines
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.knee_paper import sample_briefly
 
@@ -120,10 +120,10 @@ def evidence(dataset: Path, models: Path, every: int = 1) -> None:
     choices = [("gplvm", "network", 0), ("pdm", "network", 0), ("gplvm", "both", 30), ("gplvm", "both", 100)]
     rows = []
     for model, image, labels in list_unseen(dataset, models, every):
-        for finding in model.find(image)[:1]:
+        for instance_fit in model.find(image)[:1]:
             for prior, kind, weight in [*choices, ("pdm", "bands", 100)]:
                 weighed = replace(model, seise=replace(model.seise, weight=weight))
-                pose = partial(pose_near_fit, weighed, finding, prior, kind)
+                pose = partial(pose_near_fit, weighed, instance_fit, prior, kind)
                 error = score(sample_variant(model, image, pose, "mcmc"), image, labels)["error"]
                 rows.append({"prior": prior, "evidence": kind, "W": weight, "error": error})
     show(pd.DataFrame(rows).groupby(["prior", "evidence", "W"], sort=False).error.agg(["mean", "size"]))

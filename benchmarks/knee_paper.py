@@ -20,7 +20,7 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import write_table
 from napari_alssm.measure.articular import measure_articular_distance
 from napari_alssm.measure.joints import measure_samples
-from napari_alssm.model.calibration import Calibration, Widening
+from napari_alssm.model.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
 from napari_alssm.model.problems import find_without_network, place_coarsely, pose_as_paper, summarise_draws
@@ -29,7 +29,7 @@ from napari_alssm.result import INTERVAL_SDS, Instance
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.gplvm import train_gplvm
 from napari_alssm.training.knee_paper import calibrate_seise, learn_seise
-from napari_alssm.training.material import prepare_material
+from napari_alssm.training.training_set import prepare_training_set
 
 KNEE, AREA = load_anatomy("knee"), "tibiofemoral/area_normalised"
 MARKS = {"mean": "tab:blue", "MAP": "tab:red", "label": "tab:green"}
@@ -39,21 +39,23 @@ CALIBRATION_CASES = 4
 @single_threaded_blas
 def train_without_network(cases: list[Case]) -> Model:
     """The part of `train` that the preset needs. W and the intervals come from held-out training cases."""
-    material = prepare_material(cases, KNEE, 0, "The dataset", ignore_progress)
-    held, geometry = material.held, material.geometry
+    training_set = prepare_training_set(cases, KNEE, 0, "The dataset", ignore_progress)
+    held, geometry = training_set.held, training_set.geometry
     bones = tuple(  # every result can be corrected, which takes a GPLVM; the sampler does not use it
         BoneModel(name, bone.closed, train_gplvm(bone.shapes.reshape(len(bone.shapes), -1), "linear", 1))
         for name, bone in zip(KNEE.bone_names, geometry.bones, strict=True)
     )
     card = Card(__version__, "", "", len(held), int(held.sum()), "none", 0, ())
-    parts = geometry.pose, material.layout, {}, Calibration(), learn_seise(material, ~held)
+    parts = geometry.pose, training_set.template, {}, Calibration(), learn_seise(training_set, ~held)
     model, found = Model(KNEE, card, bones, *parts), []
-    for example in (material.examples[index] for index in np.flatnonzero(held)[:CALIBRATION_CASES]):
+    for example in (training_set.examples[index] for index in np.flatnonzero(held)[:CALIBRATION_CASES]):
         if problem := pose_as_paper(model, place_coarsely(model, example.case.read(), None, 0)):
             draws = summarise_draws(model, problem, problem.mode[None])
             found.append((example, find_without_network(model, problem, draws, 0)))
     model = calibrate_seise(model, found, lambda: None)
-    return replace(model, seise=replace(learn_seise(material, np.ones_like(held)), weight=model.seise.weight))
+    return replace(
+        model, seise=replace(learn_seise(training_set, np.ones_like(held)), weight=model.seise.weight)
+    )
 
 
 def measure_estimates(instance: Instance, case: Case, spacing: tuple | None) -> pd.DataFrame:
@@ -103,7 +105,7 @@ def plot_example(pixels: np.ndarray, instance: Instance, case: Case, table: pd.D
 def run_fold(cases: list[Case], left_out: int, draws: int, folder: Path) -> list[dict]:
     """Learn from every other knee and sample this one. As in the paper, the samples are not calibrated."""
     model, case = train_without_network(cases[:left_out] + cases[left_out + 1 :]), cases[left_out]
-    widening = model.calibration.widening.get("mcmc/seise", Widening())
+    variance_factors = model.calibration.variance_factors.get("mcmc/seise", VarianceFactors())
     raw, image, snapshots = replace(model, calibration=Calibration()), case.read(), []
     result = raw.sample(image, preset="seise", draws=draws, on_draws=snapshots.append)
     if not result.instances:
@@ -111,7 +113,10 @@ def run_fold(cases: list[Case], left_out: int, draws: int, folder: Path) -> list
     table = measure_estimates(result.instances[0], case, image.spacing)
     if left_out == 0:
         save_plot(plot_example(image.pixels, result.instances[0], case, table), folder / "example.png")
-    about = {"weight": model.seise.weight, "widening": widening.points * widening.measures.get(AREA, 1.0)}
+    about = {
+        "weight": model.seise.weight,
+        "widening": variance_factors.points * variance_factors.measures.get(AREA, 1.0),
+    }
     about |= {"rhat": snapshots[-1].worst_rhat, "ess": snapshots[-1].least_ess}
     return table.assign(image=case.name, **about).to_dict("records")
 
@@ -133,8 +138,10 @@ def summarise(knees: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
         figures[f"{quantity}, MAP - mean"] = own.MAP - own["mean"]
     figures["absolute area, mean"] = area["mean"].abs()
     figures["share with a larger area"] = area["sample"] > 0
-    for name, widening in (("raw", 1), ("calibrated", runs.widening)):
-        figures[f"share in the {name} 90% interval"] = area["mean"].abs() < INTERVAL_SDS * widening * area.sd
+    for name, variance_factors in (("raw", 1), ("calibrated", runs.variance_factors)):
+        figures[f"share in the {name} 90% interval"] = (
+            area["mean"].abs() < INTERVAL_SDS * variance_factors * area.sd
+        )
     figures |= {"W": runs.weight, "worst R-hat": runs.rhat, "least ESS": runs.ess}
     return pd.DataFrame({"of": name} | describe_mean(each.astype(float)) for name, each in figures.items())
 

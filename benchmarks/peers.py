@@ -23,12 +23,12 @@ from peers_scores import add_best_band, describe_dataset, plot_error_by_size, sc
 from peers_splits import Split, join_landmarks, open_split, read_labels
 from typer import Option
 
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.atomic import write_text
 from napari_alssm.io.outline_json import OutlineFile, write_outline_file
 from napari_alssm.io.outlines import read_outlines
 from napari_alssm.io.results import write_table
-from napari_alssm.study.outline_error import compare_outlines
 
 HERE = Path(__file__).resolve().parent
 

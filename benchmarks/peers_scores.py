@@ -11,10 +11,10 @@ from experiment import save_plot
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
+from napari_alssm.evaluation.agreement import LEVELS
+from napari_alssm.evaluation.outline_error import FAILURE, MARGIN, MISSING, compare_outlines
 from napari_alssm.geometry.distance import find_nearest, inside_frame
 from napari_alssm.geometry.outline import Outline, arc_lengths, resample
-from napari_alssm.study.agreement import LEVELS
-from napari_alssm.study.outline_error import FAILURE, MARGIN, MISSING, compare_outlines
 
 LEVEL = 0.9
 REACH, PENALTY = norm.ppf((1 + LEVEL) / 2), 2 / (1 - LEVEL)

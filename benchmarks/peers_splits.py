@@ -15,7 +15,7 @@ from napari_alssm.geometry.register import find_mirrored, reflect, register_bone
 from napari_alssm.geometry.similarity import mirror
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case, read_dataset
-from napari_alssm.io.masks import fill_outline, read_mask_values
+from napari_alssm.io.formats.masks import fill_outline, read_mask_values
 from napari_alssm.training.examples import list_examples
 from napari_alssm.training.shapes import collect_curves
 

@@ -17,9 +17,9 @@ from overlays import draw_tile, save_sheet
 from scipy import ndimage
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.agreement import LEVELS
+from napari_alssm.evaluation.outline_error import FAILURE, compare_outlines
 from napari_alssm.io.dataset import Case, find_cases
-from napari_alssm.study.agreement import LEVELS
-from napari_alssm.study.outline_error import FAILURE, compare_outlines
 
 app = typer.Typer(help=__doc__, add_completion=False)
 SPLITS = Path(__file__).parents[1] / "recipes" / "data"

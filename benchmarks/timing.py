@@ -19,7 +19,7 @@ import typer
 from PIL import Image
 
 import napari_alssm as alssm
-from napari_alssm.inference.locate import locate
+from napari_alssm.detection.locate import locate
 from napari_alssm.study.summary import summarise_folder
 from napari_alssm.threads import single_threaded_blas
 
@@ -68,7 +68,7 @@ def calls() -> None:
             rows[f"read, {name}"] = clock(lambda path=path: alssm.read_radiograph(path))
             calls = {
                 "fit": model.fit,
-                "locate": single_threaded_blas(partial(locate, model.looker)),
+                "locate": single_threaded_blas(partial(locate, model.matcher)),
                 "sample": model.sample,
             }
             for call, method in calls.items():

@@ -99,7 +99,7 @@ def main(model: str, source: str | None, scratch: Path) -> None:
     print(f"torch imported: {'torch' in sys.modules}")
 
     from napari_alssm.phantom.dataset import write_phantoms
-    from napari_alssm.plugin.result_layers import samples_to_layer
+    from napari_alssm.plugin.layers.result_layers import samples_to_layer
 
     bench = clock.workbench
     session, folder = bench.session, scratch / "study"

@@ -17,18 +17,18 @@ import napari_alssm as alssm
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import IMAGENET
 from napari_alssm.evidence.unet import export_weights
-from napari_alssm.inference.layout import Layout
 from napari_alssm.model.card import Card
 from napari_alssm.model.starter import STARTERS
+from napari_alssm.priors.template import Template
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.terminal import show_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.assemble import assemble_model, learn_priors
 from napari_alssm.training.examples import list_examples
-from napari_alssm.training.material import Material, arrange_material
-from napari_alssm.training.network import FIRST_RATES, Course, Stage, masked_loss, train_network
-from napari_alssm.training.patches import SMALL_PATCH
 from napari_alssm.training.start import start_network
+from napari_alssm.training.training_set import TrainingSet, arrange_training_set
+from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, masked_loss, train_network
+from napari_alssm.training.unet.patches import SMALL_PATCH
 
 
 @dataclass(frozen=True)
@@ -69,43 +69,51 @@ RECIPES = {
 }
 
 
-def gather_material(kind: str, data: Path, work: Path, progress: ProgressCallback) -> Material:
+def gather_training_set(kind: str, data: Path, work: Path, progress: ProgressCallback) -> TrainingSet:
     """The real examples, those held out, and the phantoms."""
     recipe, anatomy = RECIPES[kind], load_anatomy(kind)
     real, held = starter_cases.list_knees(data) if kind == "knee" else starter_cases.list_hands(data)
     cases = [*real, *starter_cases.list_phantoms(work, kind, recipe.phantoms, seed=1)]
     examples = [example for case in cases for example in list_examples(case, anatomy)]
     is_held = np.array([each.case.path in held for each in examples])
-    material = arrange_material(examples, is_held, anatomy, 0, kind, progress, recipe.bone_area)
-    return material if kind == "knee" else replace(material, layout=suit_to_hands(material.layout))
+    training_set = arrange_training_set(examples, is_held, anatomy, 0, kind, progress, recipe.bone_area)
+    return (
+        training_set
+        if kind == "knee"
+        else replace(training_set, template=suit_to_hands(training_set.template))
+    )
 
 
-def suit_to_hands(layout: Layout) -> Layout:
+def suit_to_hands(template: Template) -> Template:
     """What the outlines of fingers do not say by themselves.
 
     A hand shows its side, and a lone finger does not. Only a lone finger is sought by its framing. The base
     of a metacarpal lies under its neighbours and far from the joints, so no fit is judged by it.
     """
     return replace(
-        layout,
+        template,
         knows_side=False,
-        frame_scale=float(np.prod(layout.shape) ** -0.5),
-        usual=layout.joint_distances < 0.7 * layout.joint_distances.max(),
+        frame_scale=float(np.prod(template.shape) ** -0.5),
+        usual=template.joint_distances < 0.7 * template.joint_distances.max(),
     )
 
 
-def train_weights(material: Material, recipe: Recipe, progress: ProgressCallback) -> dict[str, np.ndarray]:
-    is_phantom = np.array([each.spacing is not None for each in material.examples])
-    real, phantoms = (material.choose_lessons(~material.held & each) for each in (~is_phantom, is_phantom))
+def train_weights(
+    training_set: TrainingSet, recipe: Recipe, progress: ProgressCallback
+) -> dict[str, np.ndarray]:
+    is_phantom = np.array([each.spacing is not None for each in training_set.examples])
+    real, phantoms = (
+        training_set.choose_training_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
+    )
     rng = np.random.default_rng(0)
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)
-    lessons = [*real, *phantoms]
+    training_samples = [*real, *phantoms]
     draws = [
-        HarshPatches(lessons, each, rng, recipe.coarsest).draw
-        for each in (SMALL_PATCH, material.layout.shape)
+        HarshPatches(training_samples, each, rng, recipe.coarsest).draw
+        for each in (SMALL_PATCH, training_set.template.shape)
     ]
-    network = start_network(material.anatomy, IMAGENET, 0)
+    network = start_network(training_set.anatomy, IMAGENET, 0)
     stage = Stage(
         FIRST_RATES, plan_steps(recipe), np.inf, lambda *told: progress(Progress("Training", *told))
     )
@@ -117,15 +125,16 @@ def plan_steps(recipe: Recipe) -> tuple[int, ...]:
     return (recipe.steps // len(FIRST_RATES),) * len(FIRST_RATES)
 
 
-def describe(material: Material, recipe: Recipe) -> Card:
-    real = [each for each in material.examples if each.spacing is None]
+def describe(training_set: TrainingSet, recipe: Recipe) -> Card:
+    real = [each for each in training_set.examples if each.spacing is None]
     return Card(
         alssm.__version__,
-        data=f"{len(real)} {material.anatomy.name}s on {len({each.case.path for each in real})} images of "
+        data=f"{len(real)} {training_set.anatomy.name}s on {len({each.case.path for each in real})} images "
+        "of "
         f"{recipe.credit}, with model-labelled outlines; and {recipe.phantoms} simulated ones.",
         margin=recipe.margin,
-        training_cases=len(material.examples),
-        held_out_cases=int(material.held.sum()),
+        training_cases=len(training_set.examples),
+        held_out_cases=int(training_set.held.sum()),
         encoder=f"{IMAGENET} (Apache-2.0)",
         seed=0,
         steps=plan_steps(recipe),
@@ -136,12 +145,14 @@ def describe(material: Material, recipe: Recipe) -> Card:
 def main(kind: str, data: Path, work: Path) -> None:
     recipe, trained = RECIPES[kind], work / f"{kind}.safetensors"
     with show_progress() as progress:
-        material = gather_material(kind, data, work, progress)
+        training_set = gather_training_set(kind, data, work, progress)
         if not trained.exists():
-            save_file(train_weights(material, recipe, progress), trained)
-        priors = learn_priors(material, "ard", None)[0]
-        model = assemble_model(material, priors, load_file(trained), describe(material, recipe), progress)
-        model = widen_band(model, material)
+            save_file(train_weights(training_set, recipe, progress), trained)
+        priors = learn_priors(training_set, "ard", None)[0]
+        model = assemble_model(
+            training_set, priors, load_file(trained), describe(training_set, recipe), progress
+        )
+        model = widen_band(model, training_set)
     model.save(STARTERS[kind])
     print(f"{model}: held-out error {model.card.error:.2f} px, coverage {model.card.coverage:.2f}.")
 

@@ -7,20 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_alssm.training.network import JOINT_REACH
-from napari_alssm.training.patches import Lesson, PatchSource
+from napari_alssm.training.unet.network import JOINT_REACH
+from napari_alssm.training.unet.patches import PatchSource, TrainingSample
 
 
 class HarshPatches(PatchSource):
     """`coarsest` is the largest detector pixel to imitate, in view pixels."""
 
     def __init__(
-        self, lessons: Sequence[Lesson], shape: tuple[int, int], rng: np.random.Generator, coarsest: float
+        self,
+        training_samples: Sequence[TrainingSample],
+        shape: tuple[int, int],
+        rng: np.random.Generator,
+        coarsest: float,
     ) -> None:
-        super().__init__(lessons, shape, rng)
+        super().__init__(training_samples, shape, rng)
         self.coarsest = coarsest
-        for number, (lesson, edges) in enumerate(zip(lessons, self.edges, strict=True)):
-            at_joint = np.sort(lesson.distances[:-1, *edges.T], axis=0)[1] < JOINT_REACH / 2
+        for number, (training_sample, edges) in enumerate(zip(training_samples, self.edges, strict=True)):
+            at_joint = np.sort(training_sample.distances[:-1, *edges.T], axis=0)[1] < JOINT_REACH / 2
             self.edges[number] = np.vstack([edges, *[edges[at_joint]] * 3])
 
     def cut(self, grid: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 from .anatomy.reader import load_anatomy as load_anatomy
 from .errors import InputError as InputError
+from .evaluation.evaluate import evaluate as evaluate
 from .geometry.outline import Outline as Outline
 from .io.dataset import read_dataset as read_dataset
 from .io.outlines import read_outlines as read_outlines
@@ -13,12 +14,11 @@ from .model.model import Model as Model
 from .phantom.dataset import write_phantoms as write_phantoms
 from .phantom.finger import simulate_finger as simulate_finger
 from .phantom.knee import simulate_knee as simulate_knee
-from .plugin.show import show as show
+from .plugin.layers.show import show as show
 from .result import Result as Result
-from .study.cohort import measure_cohort as measure_cohort
-from .study.evaluate import evaluate as evaluate
+from .study.cohort.run import measure_cohort as measure_cohort
+from .study.cohort.settings import MeasureSettings as MeasureSettings
 from .study.folder_review import open_study as open_study
-from .study.settings import MeasureSettings as MeasureSettings
 from .training.train import train as train
 
 __version__: str

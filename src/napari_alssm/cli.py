@@ -167,8 +167,8 @@ def measure(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
 ) -> None:
     """Outline and measure radiographs. After a stop, the same command carries on."""
-    from napari_alssm.study.cohort import measure_cohort
-    from napari_alssm.study.settings import MeasureSettings
+    from napari_alssm.study.cohort.run import measure_cohort
+    from napari_alssm.study.cohort.settings import MeasureSettings
 
     chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
     settings = MeasureSettings(**chosen, correct_magnification=correct_magnification)
@@ -210,8 +210,8 @@ def evaluate(
 ) -> None:
     """Cross-validate training on a dataset, by subject."""
     options = _gather_training(anatomy, start, minutes, steps, encoder) | _given(folds=folds, workers=workers)
-    from napari_alssm.study.evaluate import evaluate as cross_validate
-    from napari_alssm.study.settings import MeasureSettings
+    from napari_alssm.evaluation.evaluate import evaluate as cross_validate
+    from napari_alssm.study.cohort.settings import MeasureSettings
 
     chosen = _given(method=method, preset=preset, seed=seed, objective=objective, potential=potential)
     settings = MeasureSettings(**chosen)

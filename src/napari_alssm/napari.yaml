@@ -5,10 +5,10 @@ contributions:
   commands:
     - id: napari-alssm.get_reader
       title: Open radiographs and outlines
-      python_name: napari_alssm.plugin.reader:get_reader
+      python_name: napari_alssm.plugin.manifest.reader:get_reader
     - id: napari-alssm.write_shapes
       title: Save bone outlines
-      python_name: napari_alssm.plugin.writer:write_shapes
+      python_name: napari_alssm.plugin.manifest.writer:write_shapes
     - id: napari-alssm.workbench
       title: Joint space workbench
       python_name: napari_alssm.plugin.workbench:Workbench
@@ -23,10 +23,10 @@ contributions:
       python_name: napari_alssm.plugin.shape_space_panel:ShapeSpacePanel
     - id: napari-alssm.finger_phantom
       title: Simulated finger
-      python_name: napari_alssm.plugin.sample_data:finger
+      python_name: napari_alssm.plugin.manifest.sample_data:finger
     - id: napari-alssm.knee_phantom
       title: Simulated knee
-      python_name: napari_alssm.plugin.sample_data:knee
+      python_name: napari_alssm.plugin.manifest.sample_data:knee
   readers:
     - command: napari-alssm.get_reader
       accepts_directories: true

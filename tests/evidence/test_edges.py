@@ -39,8 +39,8 @@ def test_edge_evidence_is_a_gaussian_with_exponential_correlation():
 
 @given(st.floats(0.5, 7), st.floats(-3, 3), st.booleans(), st.sampled_from([None, (0.2, 0.1)]))
 def test_a_view_shows_a_blob_where_its_geometry_says(scale, angle, mirrored, spacing):
-    spot = np.array([150.3, 161.8])
-    pixels = expit(4 - np.linalg.norm(pixel_centres((301, 333)) - spot, axis=1) ** 2 / (2.5 * scale) ** 2)
+    keypoint = np.array([150.3, 161.8])
+    pixels = expit(4 - np.linalg.norm(pixel_centres((301, 333)) - keypoint, axis=1) ** 2 / (2.5 * scale) ** 2)
     centre = complex(150 + 2 * scale, (160 - 3 * scale) * (0.5 if spacing else 1))
     image = Radiograph(pixels.reshape(301, 333), spacing)
     vars(image)["valid"] = None  # else the blob is taken for a burned-in marker
@@ -48,5 +48,5 @@ def test_a_view_shows_a_blob_where_its_geometry_says(scale, angle, mirrored, spa
     shown = view.render()[0].ravel()
     shown -= shown.min()
     np.testing.assert_allclose(
-        shown @ pixel_centres((48, 48)) / shown.sum(), view.from_image(spot), atol=0.05
+        shown @ pixel_centres((48, 48)) / shown.sum(), view.from_image(keypoint), atol=0.05
     )

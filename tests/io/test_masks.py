@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from napari_alssm.io.masks import fill_outline
+from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.io.outlines import read_outlines
 
 

@@ -12,9 +12,9 @@ from roifile import ROI_TYPE, ImagejRoi
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
+from napari_alssm.io.formats.pts import PtsSettings
 from napari_alssm.io.outline_json import read_outline_file, write_outline_file
 from napari_alssm.io.outlines import read_outlines, write_outlines
-from napari_alssm.io.pts import PtsSettings
 
 STORED = Path(__file__).parents[1] / "stored/version-1.outlines.json"
 SHAPE = (120, 100)

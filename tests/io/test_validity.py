@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from napari_alssm.io.dataset import find_cases, read_dataset
-from napari_alssm.io.masks import fill_outline
+from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.io.radiograph import Radiograph, read_radiograph
 from napari_alssm.phantom.finger import simulate_finger
 from napari_alssm.phantom.knee import simulate_knee

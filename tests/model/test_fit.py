@@ -12,7 +12,7 @@ from skimage import data
 import napari_alssm as alssm
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.outline import resample
-from napari_alssm.study.job import one_torch_thread
+from napari_alssm.study.cohort.job import one_torch_thread
 
 
 def distances(result, outlines, to_truth=lambda points: points):
@@ -175,7 +175,7 @@ def test_the_papers_fit_is_close_on_the_true_potential(tiny_model, phantom, obje
 @pytest.mark.parametrize("potential", ["unet", "hessian"])
 def test_the_papers_fit_is_within_the_hessian_edges_thickness(tiny_model, phantom, potential):
     found = tiny_model.fit(phantom.image, preset="alssm", potential=potential)
-    assert np.median(distances(found, phantom.outlines)) < 2.5 * tiny_model.layout.pixel_scale
+    assert np.median(distances(found, phantom.outlines)) < 2.5 * tiny_model.template.pixel_scale
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.phantom.knee import simulate_knee
-from napari_alssm.study.outline_error import compare_outlines
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_draws_arrive_in_image_pixels(run):
 
 
 def test_it_agrees_with_the_laplace_approximation(tiny_model, knee):
-    raw = replace(tiny_model, calibration=replace(tiny_model.calibration, widening={}))
+    raw = replace(tiny_model, calibration=replace(tiny_model.calibration, variance_factors={}))
     sampled, fitted = (method(knee.image).instances[0].bones for method in (raw.sample, raw.fit))
     for one, other in zip(sampled, fitted, strict=True):
         assert np.mean(np.linalg.norm(one.mean - one.map, axis=1) / other.sd) < 0.3
@@ -171,6 +171,6 @@ def test_bad_settings_are_refused(tiny_model, knee, settings):
 
 def test_training_calibrates_both_presets(tiny_model):
     for method in ("mcmc/default", "mcmc/seise"):
-        widening = tiny_model.calibration.widening[method]
-        assert 0.3 < widening.points < 10
-        assert "tibiofemoral/area" in widening.measures
+        variance_factors = tiny_model.calibration.variance_factors[method]
+        assert 0.3 < variance_factors.points < 10
+        assert "tibiofemoral/area" in variance_factors.measures

@@ -10,9 +10,9 @@ from scipy import ndimage
 from skimage import data
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.model.starter import STARTERS, suggest_starter
-from napari_alssm.study.outline_error import compare_outlines
 from napari_alssm.study.saved_result import dump_result, parse_result
 
 FINGERS = ["index", "middle", "ring", "little"]
@@ -72,7 +72,7 @@ def test_a_model_trained_on_crops_finds_both_knees(tiny_model, legs):
     np.testing.assert_allclose(read_values(tiny_model.fit(legs[1]), "jsw_min_medial"), [2, 5], atol=0.5)
 
 
-def test_so_does_one_whose_bones_the_scout_does_not_know(tiny_model, legs):
+def test_so_does_one_whose_bones_the_detector_does_not_know(tiny_model, legs):
     renamed = tiny_model.anatomy.model_dump_json().replace("femur", "thigh").replace('"tibia"', '"shin"')
     model = replace(tiny_model, anatomy=tiny_model.anatomy.model_validate_json(renamed))
     found = model.fit(replace(legs[1], spacing=None, spacing_source="none"))

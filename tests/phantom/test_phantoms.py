@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.distance import inside_frame
 from napari_alssm.geometry.outline import normals
-from napari_alssm.io.masks import fill_outline
+from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.phantom.finger import simulate_finger
 from napari_alssm.phantom.knee import simulate_knee
 

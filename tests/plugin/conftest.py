@@ -10,7 +10,7 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_alssm.phantom.dataset import write_phantoms
-from napari_alssm.plugin.session import Session
+from napari_alssm.plugin.state.session import Session
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 PATIENCE = 25_000

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import napari
 import pytest
 
-from napari_alssm.plugin.session import Session
+from napari_alssm.plugin.state.session import Session
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

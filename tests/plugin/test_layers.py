@@ -6,8 +6,8 @@ from napari.layers import Image, Layer, Shapes
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.plugin.image_layers import calibrate_layer, radiograph_from_layer, radiograph_to_layer
-from napari_alssm.plugin.outline_layers import outlines_from_layer, outlines_to_layer
+from napari_alssm.plugin.layers.images import calibrate_layer, radiograph_from_layer, radiograph_to_layer
+from napari_alssm.plugin.layers.outlines import outlines_from_layer, outlines_to_layer
 
 RAMP = np.arange(48 * 64, dtype=np.uint16).reshape(48, 64)
 TRIANGLE = np.array([[5.0, 8.0], [30.0, 10.0], [20.0, 40.0]])

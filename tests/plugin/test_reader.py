@@ -9,9 +9,9 @@ from pydicom import Dataset, FileMetaDataset, uid
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.outlines import write_outlines
-from napari_alssm.plugin import reader
-from napari_alssm.plugin.image_layers import radiograph_from_layer, source_path
-from napari_alssm.plugin.outline_layers import outlines_from_layer
+from napari_alssm.plugin.layers.images import radiograph_from_layer, source_path
+from napari_alssm.plugin.layers.outlines import outlines_from_layer
+from napari_alssm.plugin.manifest import reader
 
 RAMP = np.arange(48 * 64, dtype=np.uint16).reshape(48, 64)
 FEMUR = Outline("femur", np.array([[5.0, 8.0], [30.0, 10.0], [20.0, 40.0]]), True)

@@ -1,8 +1,8 @@
 import pytest
 from napari.components import ViewerModel
 
-from napari_alssm.plugin import sample_data
-from napari_alssm.plugin.image_layers import radiograph_from_layer
+from napari_alssm.plugin.layers.images import radiograph_from_layer
+from napari_alssm.plugin.manifest import sample_data
 
 
 @pytest.mark.parametrize(("sample", "spacing"), [(sample_data.finger, 0.15), (sample_data.knee, 0.3)])

@@ -7,12 +7,12 @@ from napari.layers import Layer
 
 import napari_alssm as alssm
 from napari_alssm.geometry.distance import find_nearest, pixel_centres
-from napari_alssm.io.masks import fill_outline
+from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.plugin.demo import open_demo
 from napari_alssm.plugin.edge_panel import maps_to_layers
-from napari_alssm.plugin.image_layers import calibrate_layer
-from napari_alssm.plugin.result_layers import ROLES, band_to_layer
+from napari_alssm.plugin.layers.images import calibrate_layer
+from napari_alssm.plugin.layers.result_layers import ROLES, band_to_layer
 from napari_alssm.result import BonePosterior, Instance, Result
 from napari_alssm.study.demo import run_demo
 

@@ -14,7 +14,7 @@ import napari_alssm as alssm
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.outline import resample
 from napari_alssm.phantom.knee import simulate_knee
-from napari_alssm.study.review import Study
+from napari_alssm.study.review.study import Study
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 

@@ -9,8 +9,8 @@ from napari_alssm.errors import InputError
 from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.io.outlines import read_outlines
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.plugin.image_layers import radiograph_to_layer
-from napari_alssm.plugin.writer import write_shapes
+from napari_alssm.plugin.layers.images import radiograph_to_layer
+from napari_alssm.plugin.manifest.writer import write_shapes
 
 STORED = Path(__file__).parents[1] / "stored/version-1.outlines.json"
 TRIANGLE = np.array([[5.0, 8.0], [30.0, 10.0], [20.0, 40.0]])

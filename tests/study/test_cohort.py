@@ -18,13 +18,13 @@ from napari_alssm.io.dataset import find_cases
 from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.result import COLUMNS
-from napari_alssm.study.cohort import measure_cohort
+from napari_alssm.study.cohort.job import Job
+from napari_alssm.study.cohort.run import measure_cohort
+from napari_alssm.study.cohort.settings import MeasureSettings
+from napari_alssm.study.cohort.workers import choose_workers, measure_in_processes
 from napari_alssm.study.folder_review import open_study
 from napari_alssm.study.image_record import Assessment, read_record, write_record
-from napari_alssm.study.job import Job
-from napari_alssm.study.settings import MeasureSettings
 from napari_alssm.study.summary import summarise_folder
-from napari_alssm.study.workers import choose_workers, measure_in_processes
 
 CASES = """image,subject,visit,side,spacing_mm,status,note
 first/a.png,s1,0,right,0.3,enrolled,=1+1

@@ -18,8 +18,8 @@ from napari_alssm.phantom.finger import simulate_finger
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.study.image_rows import ImageRows
 from napari_alssm.study.listing import Listing
-from napari_alssm.study.report import Distributions, write_report
-from napari_alssm.study.thumbnails import TILE, draw_thumbnail
+from napari_alssm.study.report.page import Distributions, write_report
+from napari_alssm.study.report.thumbnails import TILE, draw_thumbnail
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!--<script>'
 ROW = {"instance": "left", "joint": "j", "measure": "jsw", "value": 1.0, "lower": 0.5, "upper": 1.5}

@@ -14,11 +14,11 @@ from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.outline import Outline, resample
 from napari_alssm.io.results import write_result
 from napari_alssm.phantom.dataset import write_phantoms
-from napari_alssm.study.cohort import measure_cohort
+from napari_alssm.study.cohort.run import measure_cohort
 from napari_alssm.study.folder_review import open_study
 from napari_alssm.study.image_record import UNFINISHED
 from napari_alssm.study.marker import spacing_from_circle, spacing_from_line
-from napari_alssm.study.review import HasDrawnOutlines, Study
+from napari_alssm.study.review.study import HasDrawnOutlines, Study
 from napari_alssm.study.shape_space import explore_gplvm, explore_modes
 
 

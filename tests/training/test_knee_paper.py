@@ -7,9 +7,8 @@ import pytest
 
 import napari_alssm as alssm
 from napari_alssm.anatomy.infer import infer_anatomy
+from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.inference.diagnostics import diagnose
-from napari_alssm.inference.whitening import find_mode
 from napari_alssm.measure.joints import measure_outlines
 from napari_alssm.model.calibration import Calibration
 from napari_alssm.model.problems import place_coarsely, pose_as_paper
@@ -17,16 +16,19 @@ from napari_alssm.model.sampling import walk_as_paper, walk_hamiltonian
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.progress import ignore_progress
-from napari_alssm.study.outline_error import compare_outlines
+from napari_alssm.sampling.diagnostics import diagnose
+from napari_alssm.sampling.whitening import find_mode
 from napari_alssm.training.knee_paper import learn_seise
-from napari_alssm.training.material import prepare_material
+from napari_alssm.training.training_set import prepare_training_set
 
 
 def learn(cases, weight):
     anatomy = infer_anatomy([case.outlines for case in cases])
-    material = prepare_material(cases, anatomy, 0, "The dataset", ignore_progress)
-    seise = replace(learn_seise(material, np.ones(len(cases), bool)), weight=weight)
-    return alssm.Model(anatomy, None, (), material.geometry.pose, material.layout, {}, Calibration(), seise)
+    training_set = prepare_training_set(cases, anatomy, 0, "The dataset", ignore_progress)
+    seise = replace(learn_seise(training_set, np.ones(len(cases), bool)), weight=weight)
+    return alssm.Model(
+        anatomy, None, (), training_set.geometry.pose, training_set.template, {}, Calibration(), seise
+    )
 
 
 def learn_phantoms(folder, **options):
@@ -52,7 +54,7 @@ def thick(tmp_path_factory):
 def test_either_side_and_polarity_is_found(thick, side, inverted):
     knee = simulate_knee(50, side=side, soft_tissue=3)
     image = alssm.Radiograph(65535 - knee.image.pixels if inverted else knee.image.pixels)
-    best = pose_as_paper(thick, place_coarsely(thick, image, None, 0)).sighting
+    best = pose_as_paper(thick, place_coarsely(thick, image, None, 0)).detection
     assert (best.view.mirrored, best.inverted) == (side == "left", inverted)
     assert measure_error(find_outlines(thick, image), image, knee.outlines) < 1.5
 

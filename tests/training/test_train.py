@@ -13,8 +13,8 @@ from napari_alssm.evidence.unet import Encoder
 from napari_alssm.progress import ignore_progress
 from napari_alssm.training.calibrate import Errors, widen_to_cover
 from napari_alssm.training.examples import hold_out, list_examples
-from napari_alssm.training.material import prepare_material
-from napari_alssm.training.network import masked_loss
+from napari_alssm.training.training_set import prepare_training_set
+from napari_alssm.training.unet.network import masked_loss
 
 
 def test_unlabelled_pixels_and_bones_do_not_pull_on_the_network():
@@ -26,16 +26,16 @@ def test_unlabelled_pixels_and_bones_do_not_pull_on_the_network():
     assert (logits.grad[~labelled] == 0).all()
 
 
-def test_widening_recovers_a_known_overconfidence():
+def test_variance_factors_recovers_a_known_overconfidence():
     rng = np.random.default_rng(0)
 
     def claim(count, factor):
         sd = rng.uniform(0.5, 2, count)
         return np.column_stack([rng.normal(0, factor * sd), sd])
 
-    widening = widen_to_cover(Errors(claim(50_000, 2), {"J/jsw": claim(2000, 6)}, cases=2000))
-    assert widening.points == pytest.approx(2, rel=0.02)
-    assert widening.measures["J/jsw"] == pytest.approx(3, rel=0.05)  # on top of the points' factor
+    variance_factors = widen_to_cover(Errors(claim(50_000, 2), {"J/jsw": claim(2000, 6)}, cases=2000))
+    assert variance_factors.points == pytest.approx(2, rel=0.02)
+    assert variance_factors.measures["J/jsw"] == pytest.approx(3, rel=0.05)  # on top of the points' factor
 
 
 def test_a_subjects_images_are_held_out_together(tiny_dataset, tiny_model):
@@ -112,6 +112,6 @@ def test_fingers_that_lie_at_any_angle_are_laid_out_upright_and_head_to_head(tmp
         cases += alssm.read_dataset(
             alssm.write_phantoms(tmp_path / str(number), "finger", 1, number, angle=angle, spacing=0.5)
         )
-    material = prepare_material(cases, alssm.load_anatomy("finger"), 0, "", ignore_progress)
-    assert np.std([material.geometry.outlines_of(index)[0] for index in range(6)], axis=0).max() < 10
-    assert (np.diff(material.layout.centres.real) > 50).all()
+    training_set = prepare_training_set(cases, alssm.load_anatomy("finger"), 0, "", ignore_progress)
+    assert np.std([training_set.geometry.outlines_of(index)[0] for index in range(6)], axis=0).max() < 10
+    assert (np.diff(training_set.template.centres.real) > 50).all()

@@ -13,19 +13,19 @@ class Network(Protocol):
         """(N, outputs, H, W) logits of (N, H, W) standardised images."""
 
 
-def look_once(network: Network, pixels: np.ndarray) -> np.ndarray:
+def predict_once(network: Network, pixels: np.ndarray) -> np.ndarray:
     """(1, outputs, H, W) logits of a standardised image."""
     return network.predict(pixels[None])
 
 
-def look_twice(network: Network, pixels: np.ndarray) -> np.ndarray:
+def predict_twice(network: Network, pixels: np.ndarray) -> np.ndarray:
     """(2, outputs, H, W) logits: of an image, and of its mirror image a little enlarged."""
     enlarged = pad_shape(1.1 * np.array(pixels.shape))
     mirrored = network.predict(pixels[None, :, ::-1], seen_at=enlarged)
-    return np.concatenate([look_once(network, pixels), mirrored[..., ::-1]])
+    return np.concatenate([predict_once(network, pixels), mirrored[..., ::-1]])
 
 
-def look_through(
+def predict_in_view(
     view: View, inverted: bool, look: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A view's bone-bright pixels and their logits; `look` sees only the image's part, if that is small."""

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_alssm.errors import InputError
-from napari_alssm.io.dicom import explain_no_radiograph, is_dicom
+from napari_alssm.io.formats.masks import read_mask_values
 from napari_alssm.io.guards import reading
-from napari_alssm.io.masks import read_mask_values
+from napari_alssm.io.images.dicom import explain_no_radiograph, is_dicom
 from napari_alssm.io.names import IMAGE_SUFFIXES, MASK_SUFFIXES, is_hidden
 
 SkipCallback = Callable[[Path, str], None]

@@ -10,12 +10,12 @@ import numpy as np
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.frame import frame_depth, open_at_frame
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.io.annotations import CocoFile, is_coco, is_labelme
+from napari_alssm.io.formats.annotations import CocoFile, is_coco, is_labelme
+from napari_alssm.io.formats.vertices import drop_repeats
 from napari_alssm.io.names import image_stem, is_hidden, make_absolute, outline_file_beside
 from napari_alssm.io.outline_json import SUFFIX, StoredOutline, is_outline_file, load_json, read_outline_file
 from napari_alssm.io.outlines import LABEL_NAMES_FILE, OUTLINE_SUFFIXES, read_outlines
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.io.vertices import drop_repeats
 
 _BESIDE_SUFFIXES = (".json", ".pts", ".roi", ".zip")
 

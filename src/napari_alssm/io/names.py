@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
+from napari_alssm.io.images.pictures import NIFTI_SUFFIXES, PICTURE_SUFFIXES
 from napari_alssm.io.outline_json import SUFFIX, read_outline_file
-from napari_alssm.io.pictures import NIFTI_SUFFIXES, PICTURE_SUFFIXES
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 MASK_SUFFIXES = (*PICTURE_SUFFIXES, *NIFTI_SUFFIXES)

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
 from napari_alssm.io.atomic import write_text
+from napari_alssm.io.formats.vertices import check_points
 from napari_alssm.io.guards import check_vertex_count, read_text
 from napari_alssm.io.spacing import parse_spacing
-from napari_alssm.io.vertices import check_points
 
 FORMAT = "alssm-outlines"
 VERSION = 1

@@ -7,11 +7,12 @@ from typing import Any
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
-from napari_alssm.io.annotations import CocoFile, is_coco, is_labelme, parse_labelme, write_coco
-from napari_alssm.io.imagej import read_rois, write_rois
-from napari_alssm.io.masks import read_mask, write_mask
+from napari_alssm.io.formats.annotations import CocoFile, is_coco, is_labelme, parse_labelme, write_coco
+from napari_alssm.io.formats.imagej import read_rois, write_rois
+from napari_alssm.io.formats.masks import read_mask, write_mask
+from napari_alssm.io.formats.napari_csv import read_napari_csv
+from napari_alssm.io.formats.pts import PtsSettings, read_pts, write_pts
 from napari_alssm.io.names import MASK_SUFFIXES, image_stem
-from napari_alssm.io.napari_csv import read_napari_csv
 from napari_alssm.io.outline_json import (
     FORMAT,
     OutlineFile,
@@ -20,7 +21,6 @@ from napari_alssm.io.outline_json import (
     parse_outline_file,
     write_outline_file,
 )
-from napari_alssm.io.pts import PtsSettings, read_pts, write_pts
 from napari_alssm.io.tables import read_rows
 
 LABEL_NAMES_FILE = "labels.csv"

@@ -9,11 +9,11 @@ import numpy as np
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Side, Spacing
-from napari_alssm.io.dicom import is_dicom, read_dicom
 from napari_alssm.io.guards import reading
-from napari_alssm.io.pictures import is_nifti, read_nifti, read_picture, to_grey
+from napari_alssm.io.images.dicom import is_dicom, read_dicom
+from napari_alssm.io.images.pictures import is_nifti, read_nifti, read_picture, to_grey
+from napari_alssm.io.images.validity import find_valid_pixels
 from napari_alssm.io.spacing import parse_spacing
-from napari_alssm.io.validity import find_valid_pixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from napari_alssm.io.guards import check_archive
 
 FORMAT, VERSION = "alssm-model", 1
 DESCRIPTION, ARRAYS = "model.json", "arrays.safetensors"
+_STORED_AS = {"template": "layout", "variance_factors": "widening"}
+_STORED_AS |= {"noise_level": "grain", "noise_power": "grain_power"}
 
 
 def pack(model: object) -> tuple[bytes, bytes]:
@@ -29,7 +31,9 @@ def pack(model: object) -> tuple[bytes, bytes]:
         if isinstance(value, BaseModel):
             return value.model_dump(mode="json")
         if is_dataclass(value):
-            value = {each.name: getattr(value, each.name) for each in fields(value)}
+            value = {
+                _STORED_AS.get(each.name, each.name): getattr(value, each.name) for each in fields(value)
+            }
         if isinstance(value, dict):
             return {key: describe(item, f"{name}/{key}") for key, item in value.items()}
         if isinstance(value, tuple):
@@ -61,4 +65,11 @@ def read_archive(path: Path) -> dict[str, Any]:
                 f"{VERSION}: upgrade napari-alssm."
             )
         arrays = safetensors.load(archive.read(ARRAYS))
-    return json.loads(text, object_hook=lambda entry: arrays[entry["$array"]] if "$array" in entry else entry)
+    names = {stored: name for name, stored in _STORED_AS.items()}
+
+    def restore(entry: dict[str, Any]) -> Any:
+        if "$array" in entry:
+            return arrays[entry["$array"]]
+        return {names.get(key, key): value for key, value in entry.items()}
+
+    return json.loads(text, object_hook=restore)

@@ -6,21 +6,21 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.metal import shows_metal
-from napari_alssm.inference.draws import Draws
-from napari_alssm.inference.fit import EdgeNoise
-from napari_alssm.inference.layout import Layout
-from napari_alssm.inference.sighting import Sighting
+from napari_alssm.fitting.draws import Draws
+from napari_alssm.fitting.fit import EdgeNoise
+from napari_alssm.priors.template import Template
 
 # Shares of the held-out cases' median: of support and of resemblance, and then of the sd.
-FAILED = {"spotted": (0.65, 0.22), "plain": (0.7, 0.37), "far-fetched": (0.85, 0.55)}
+FAILED = {"detected": (0.65, 0.22), "plain": (0.7, 0.37), "far-fetched": (0.85, 0.55)}
 DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.85, 0.6, 1.75
 COARSEST_PIXEL = 3.0
 """In view pixels."""
 
 
 @dataclass(frozen=True)
-class Widening:
+class VarianceFactors:
     """Factors that make one method's 90% bands and intervals hold 90%; keys are `"<joint>/<measure>"`."""
 
     points: float = 1.0
@@ -29,66 +29,66 @@ class Widening:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Held-out statistics, in view pixels. `widening` goes by method, such as `"fit/default"`."""
+    """Held-out statistics, in view pixels. `variance_factors` goes by method, such as `"fit/default"`."""
 
     noise: EdgeNoise = field(default_factory=EdgeNoise)
     gamma_squared: float = 1.0
     support: float = 0.8
     resemblance: float = 0.5
     sd: tuple[float, ...] = ()
-    widening: dict[str, Widening] = field(default_factory=dict)
-    grain: float = 1.0
-    grain_power: float = 0.0
+    variance_factors: dict[str, VarianceFactors] = field(default_factory=dict)
+    noise_level: float = 1.0
+    noise_power: float = 0.0
 
-    def allow_for_noise(self, sighting: Sighting) -> float:
+    def allow_for_noise(self, detection: Detection) -> float:
         """The factor by which to widen the spread of an image that is noisier than the held-out ones."""
-        return max(sighting.grain / self.grain, 1) ** self.grain_power
+        return max(detection.noise_level / self.noise_level, 1) ** self.noise_power
 
-    def recognises(self, sighting: Sighting) -> bool:
+    def recognises(self, detection: Detection) -> bool:
         """Whether the anatomy is there at all."""
-        support, resemblance = FAILED[sighting.credence]
+        support, resemblance = FAILED[detection.credibility]
         return (
-            sighting.support >= support * self.support
-            and sighting.resemblance >= resemblance * self.resemblance
+            detection.support >= support * self.support
+            and detection.resemblance >= resemblance * self.resemblance
         )
 
     def list_doubts(
-        self, sighting: Sighting, draws: Draws, layout: Layout, names: tuple[str, ...]
+        self, detection: Detection, draws: Draws, template: Template, names: tuple[str, ...]
     ) -> list[str]:
         """The reasons, if any, for which a person should look at a fit."""
-        doubts = [f"The {names[bone]} was not recognised." for bone in sighting.unrecognised]
+        doubts = [f"The {names[bone]} was not recognised." for bone in detection.unrecognised]
         doubts += [
             f"The frame cuts the joint of {names[a]} and {names[b]}."
-            for a, b in _list_cut_joints(sighting, draws, layout)
+            for a, b in _list_cut_joints(detection, draws, template)
         ]
-        if sighting.logits.size and shows_metal(sighting.pixels, sighting.bone_logits > 0):
+        if detection.logits.size and shows_metal(detection.pixels, detection.bone_logits > 0):
             doubts.append("There seems to be metal on the bones.")
-        if sighting.view.scale < min(1 / COARSEST_PIXEL, layout.pixel_scale / 2):
+        if detection.view.scale < min(1 / COARSEST_PIXEL, template.pixel_scale / 2):
             doubts.append("The image's pixels are too large for this model.")
-        if sighting.support < DOUBTFUL_SUPPORT * self.support:
+        if detection.support < DOUBTFUL_SUPPORT * self.support:
             doubts.append("The bones' shapes are unlike those in training.")
-        if sighting.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
+        if detection.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
             doubts.append("The image looks unlike those in training.")
-        for name, sd, usual in zip(names, average_sd(draws, layout), self.sd, strict=False):
+        for name, sd, usual in zip(names, average_sd(draws, template), self.sd, strict=False):
             if sd > DOUBTFUL_SD * usual:
                 doubts.append(f"The outline of {name} is {sd / usual:.1f} times as uncertain as usual.")
         return doubts
 
 
-def _list_cut_joints(sighting: Sighting, draws: Draws, layout: Layout) -> list[tuple[int, int]]:
+def _list_cut_joints(detection: Detection, draws: Draws, template: Template) -> list[tuple[int, int]]:
     """Neighbouring whole bones whose facing surfaces are partly out of view."""
     cut = []
-    for one, other in pairwise(np.flatnonzero(sighting.present & layout.closed).tolist()):
+    for one, other in pairwise(np.flatnonzero(detection.present & template.closed).tolist()):
         if other != one + 1:
             continue
         gaps = cdist(draws.mean[one], draws.mean[other]).min(axis=1)
-        facing = gaps < gaps.min() + np.sqrt(layout.areas[one]) / 10
+        facing = gaps < gaps.min() + np.sqrt(template.areas[one]) / 10
         if draws.visible[one, facing].mean() < 0.9:
             cut.append((one, other))
     return cut
 
 
-def average_sd(draws: Draws, layout: Layout) -> np.ndarray:
+def average_sd(draws: Draws, template: Template) -> np.ndarray:
     """Each bone's root-mean-square sd over its usual points that are visible."""
-    judged = draws.visible & layout.usual
+    judged = draws.visible & template.usual
     return np.sqrt(np.sum(draws.sd**2 * judged, axis=1) / np.maximum(judged.sum(axis=1), 1))

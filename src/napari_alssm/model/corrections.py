@@ -9,42 +9,44 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_alssm.errors import InputError
-from napari_alssm.inference.correct import condition
-from napari_alssm.inference.draws import draw_laplace
+from napari_alssm.fitting.correct import condition
+from napari_alssm.fitting.draws import draw_laplace
 from napari_alssm.result import Result
 
 if TYPE_CHECKING:
-    from napari_alssm.model.finding import Finding
+    from napari_alssm.fitting.instance_fit import InstanceFit
     from napari_alssm.model.model import Model
 
 
 def correct_result(model: Model, result: Result, points: np.ndarray, bones: Sequence[str | None]) -> Result:
     """The work of `Model.correct`. `bones` has an entry for each point."""
-    findings, automatic = next(each.state for each in result.instances if each.bones)
+    instance_fits, automatic = next(each.state for each in result.instances if each.bones)
     owners = np.array([_find_owner(automatic, *each) for each in zip(points, bones, strict=True)], int)
-    own = [np.flatnonzero(owners == number) for number in range(len(findings))]
+    own = [np.flatnonzero(owners == number) for number in range(len(instance_fits))]
     corrected = automatic
     if len(points):
         anew = [
-            _condition(model, finding, points[chosen], [bones[each] for each in chosen.tolist()])
-            for finding, chosen in zip(findings, own, strict=True)
+            _condition(model, instance_fit, points[chosen], [bones[each] for each in chosen.tolist()])
+            for instance_fit, chosen in zip(instance_fits, own, strict=True)
         ]
-        corrected = model.report(findings[0].sighting.view.image, anew, "fit/default")
+        corrected = model.report(instance_fits[0].detection.view.image, anew, "fit/default")
     instances = [
-        replace(instance, anchors=points[chosen], state=(findings, automatic))
+        replace(instance, anchors=points[chosen], state=(instance_fits, automatic))
         for instance, chosen in zip(corrected.instances, own, strict=False)
     ]
-    return replace(corrected, instances=(*instances, *automatic.instances[len(findings) :]))
+    return replace(corrected, instances=(*instances, *automatic.instances[len(instance_fits) :]))
 
 
-def _condition(model: Model, finding: Finding, points: np.ndarray, bones: Sequence[str | None]) -> Finding:
+def _condition(
+    model: Model, instance_fit: InstanceFit, points: np.ndarray, bones: Sequence[str | None]
+) -> InstanceFit:
     draws = None
     if len(points):
         numbers = [model.anatomy.bone_names.index(name) if name else None for name in bones]
-        anchors = finding.sighting.view.from_image(points)
-        fit = condition(finding.fit, finding.draws.sd, model.layout, anchors, numbers)
-        draws = draw_laplace(fit, model.layout, finding.seed)
-    return replace(finding, reported=draws, doubts=())
+        anchors = instance_fit.detection.view.from_image(points)
+        fit = condition(instance_fit.fit, instance_fit.draws.sd, model.template, anchors, numbers)
+        draws = draw_laplace(fit, model.template, instance_fit.seed)
+    return replace(instance_fit, reported=draws, doubts=())
 
 
 def _find_owner(result: Result, point: np.ndarray, bone: str | None) -> int:

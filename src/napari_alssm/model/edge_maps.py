@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from napari_alssm.detection.detection import Detection
+from napari_alssm.fitting.paper_fit import make_potentials
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.inference.paper_fit import make_potentials
-from napari_alssm.inference.sighting import Sighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,13 @@ class EdgeMaps:
     affine: np.ndarray
 
 
-def map_edges(sighting: Sighting, names: Sequence[str], truth: Sequence[Outline | None]) -> EdgeMaps:
-    """The maps of a sighting; `truth` has an entry for each name."""
-    chances = expit(sighting.bone_logits)
+def map_edges(detection: Detection, names: Sequence[str], truth: Sequence[Outline | None]) -> EdgeMaps:
+    """The maps of a detection; `truth` has an entry for each name."""
+    chances = expit(detection.bone_logits)
     potentials = {
-        str(kind): sighting.view.scale * make_potentials(sighting, kind, truth).min(axis=0)
+        str(kind): detection.view.scale * make_potentials(detection, kind, truth).min(axis=0)
         for kind in ("unet", "hessian", "true")
         if kind != "true" or all(truth)
     }
     edges = (4 * chances * (1 - chances)).max(axis=0)
-    return EdgeMaps(dict(zip(names, chances, strict=True)), edges, potentials, sighting.view.affine)
+    return EdgeMaps(dict(zip(names, chances, strict=True)), edges, potentials, detection.view.affine)

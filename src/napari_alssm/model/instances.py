@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.detection.detection import Detection
+from napari_alssm.detection.hands import FINGERS
 from napari_alssm.geometry.outline import Side
-from napari_alssm.inference.hands import FINGERS
-from napari_alssm.inference.sighting import Sighting
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.side import settle_side
 from napari_alssm.result import Instance
@@ -15,32 +15,32 @@ from napari_alssm.result import Instance
 UNSURE_NAME = "Too little of the hand was recognised to be sure which finger this is."
 
 
-def sort_sightings(sightings: Sequence[Sighting]) -> list[Sighting]:
+def sort_detections(detections: Sequence[Detection]) -> list[Detection]:
     """Limb by limb from the image's left, and within a hand from the index finger."""
 
-    def rank(sighting: Sighting) -> tuple[float, int]:
-        place = sighting.place
-        limb = [each for each in sightings if place and each.place and each.place.hand == place.hand]
-        column = min(each.footprint.centroid.y for each in limb or [sighting])
+    def rank(detection: Detection) -> tuple[float, int]:
+        place = detection.place
+        limb = [each for each in detections if place and each.place and each.place.hand == place.hand]
+        column = min(each.footprint.centroid.y for each in limb or [detection])
         return column, FINGERS.index(place.finger) if place else 0
 
-    return sorted(sightings, key=rank)
+    return sorted(detections, key=rank)
 
 
 def name_instances(
-    image: Radiograph, anatomy: Anatomy, sightings: Sequence[Sighting], knows_side: bool
+    image: Radiograph, anatomy: Anatomy, detections: Sequence[Detection], knows_side: bool
 ) -> list[Instance]:
-    """An instance without bones for each sighting, with the doubts about its name as its message.
+    """An instance without bones for each detection, with the doubts about its name as its message.
 
     A side that is stated for the image can be that of one limb only, so with two the convention decides.
     """
-    limbs = [each.place.hand if each.place else -1 - number for number, each in enumerate(sightings)]
+    limbs = [each.place.hand if each.place else -1 - number for number, each in enumerate(detections)]
     if len(set(limbs)) > 1:
         image = replace(image, side=None, side_source="none", side_conflict="")
     instances, names = [], Counter[str]()
-    for sighting in sightings:
-        place = sighting.place
-        shown: Side = "left" if sighting.view.mirrored else "right"
+    for detection in detections:
+        place = detection.place
+        shown: Side = "left" if detection.view.mirrored else "right"
         side = settle_side(image, place.side if place else shown if knows_side else None)
         name = f"{side.side}-{place.finger}" if place else anatomy.instance_name(side.side)
         names[name] += 1
@@ -52,7 +52,7 @@ def name_instances(
                 side=side.side,
                 side_source=side.source,
                 appears_as=side.appears_as,
-                inverted=sighting.inverted,
+                inverted=detection.inverted,
             )
         )
     twice = {name for name, count in names.items() if count > 1 and name != anatomy.name}
@@ -64,10 +64,10 @@ def name_instances(
     ]
 
 
-def list_missing_fingers(sightings: Sequence[Sighting], instances: Sequence[Instance]) -> list[Instance]:
-    """A failed instance for each finger of a hand that has no sighting."""
+def list_missing_fingers(detections: Sequence[Detection], instances: Sequence[Instance]) -> list[Instance]:
+    """A failed instance for each finger of a hand that has no detection."""
     placed = [
-        (each.place, instance) for each, instance in zip(sightings, instances, strict=True) if each.place
+        (each.place, instance) for each, instance in zip(detections, instances, strict=True) if each.place
     ]
     hands = {place.hand: (place, instance) for place, instance in placed}
     seen = {(place.hand, place.finger) for place, _ in placed}

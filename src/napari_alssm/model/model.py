@@ -14,34 +14,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.detection.detection import Detection
+from napari_alssm.detection.locate import Box, locate
+from napari_alssm.detection.matcher import LEAST_POINTS, Matcher
 from napari_alssm.errors import InputError, check_choice
 from napari_alssm.evidence.objectives import Objective
 from napari_alssm.evidence.potentials import Potential
+from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
+from napari_alssm.fitting.fit import find_visible, fit_image_curve
+from napari_alssm.fitting.instance_fit import InstanceFit
+from napari_alssm.fitting.paper_fit import draw_smooth_offsets, fit_generated_shape, make_potentials
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.inference.draws import SAMPLES, Draws, draw_laplace
-from napari_alssm.inference.fit import find_visible, fit_image_curve
-from napari_alssm.inference.layout import Layout
-from napari_alssm.inference.locate import Box, locate
-from napari_alssm.inference.looker import LEAST_POINTS, Looker
-from napari_alssm.inference.paper_fit import draw_smooth_offsets, fit_generated_shape, make_potentials
-from napari_alssm.inference.sighting import Sighting
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.archive import pack, write_archive
-from napari_alssm.model.calibration import Calibration, Widening
+from napari_alssm.model.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.corrections import correct_result
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
-from napari_alssm.model.finding import Finding
-from napari_alssm.model.instances import list_missing_fingers, name_instances, sort_sightings
+from napari_alssm.model.instances import list_missing_fingers, name_instances, sort_detections
 from napari_alssm.model.presets import EvidenceChoice, FitPreset, PriorChoice, SamplePreset
 from napari_alssm.model.seise import SeiseModel
-from napari_alssm.model.snapshot import DrawsCallback
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import SkeletonPrior
+from napari_alssm.priors.template import Template
 from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.result import Result
+from napari_alssm.sampling.snapshot import DrawsCallback
 from napari_alssm.threads import map_in_threads, single_threaded_blas
 
 if TYPE_CHECKING:
@@ -66,14 +66,14 @@ class BoneModel:
 class Model:
     """Outlines one anatomy. Get one from `train` or `load_model`.
 
-    `pose` is in the layout's view, and `weights` are the U-net's.
+    `pose` is in the template's view, and `weights` are the U-net's.
     """
 
     anatomy: Anatomy
     card: Card
     bones: tuple[BoneModel, ...]
     pose: PosePrior
-    layout: Layout
+    template: Template
     weights: dict[str, np.ndarray]
     calibration: Calibration
     seise: SeiseModel
@@ -97,18 +97,18 @@ class Model:
         return restore_unet(self.weights)
 
     @cached_property
-    def looker(self) -> Looker:
+    def matcher(self) -> Matcher:
         generated = SkeletonPrior(
             self.pose.loosen(), tuple(LatentShape(b.gplvm, b.closed) for b in self.bones)
         )
         usual, names = self.calibration, self.anatomy.bone_names
-        return Looker(
-            self.network, self.layout, generated, names, usual.support * usual.resemblance, usual.recognises
+        return Matcher(
+            self.network, self.template, generated, names, usual.support * usual.resemblance, usual.recognises
         )
 
     @cached_property
     def prior(self) -> SkeletonPrior:
-        """The default prior of the image's curves, in the layout's view."""
+        """The default prior of the image's curves, in the template's view."""
         return SkeletonPrior(
             self.pose.loosen(), tuple(ImageCurve(LatentShape(b.gplvm, b.closed)) for b in self.bones)
         )
@@ -141,13 +141,13 @@ class Model:
         check_choice("preset", preset, FitPreset)
         check_choice("objective", objective, Objective)
         check_choice("potential", potential, Potential)
-        findings = self.find(image, box, seed)
+        instance_fits = self.find(image, box, seed)
         if preset == "alssm":
-            findings = [
-                self.draw_generated(each, *self.fit_generated(each.sighting, objective, potential, truth))
-                for each in findings
+            instance_fits = [
+                self.draw_generated(each, *self.fit_generated(each.detection, objective, potential, truth))
+                for each in instance_fits
             ]
-        return self.report(image, findings, f"fit/{preset}", whole=box is None)
+        return self.report(image, instance_fits, f"fit/{preset}", whole=box is None)
 
     @single_threaded_blas
     def sample(
@@ -200,80 +200,89 @@ class Model:
 
         They are those of the first instance; a `box` chooses another.
         """
-        findings = self.find(image, box)
-        if not findings:
+        instance_fits = self.find(image, box)
+        if not instance_fits:
             raise InputError(self._say_not_found(image))
-        sighting = findings[0].sighting
-        return map_edges(sighting, self.anatomy.bone_names, self._order(truth, sighting))
+        detection = instance_fits[0].detection
+        return map_edges(detection, self.anatomy.bone_names, self._order(truth, detection))
 
-    def find(self, image: Radiograph, box: Box | None = None, seed: int = 0) -> list[Finding]:
+    def find(self, image: Radiograph, box: Box | None = None, seed: int = 0) -> list[InstanceFit]:
         """Locate each instance and fit its default posterior. They come limb by limb, from the left."""
-        sightings = sort_sightings(locate(self.looker, image, box))
-        return list(filter(None, map_in_threads(lambda each: self.refine(each, seed), sightings)))
+        detections = sort_detections(locate(self.matcher, image, box))
+        return list(filter(None, map_in_threads(lambda each: self.refine(each, seed), detections)))
 
-    def refine(self, sighting: Sighting, seed: int = 0) -> Finding | None:
-        """The default posterior that follows from a sighting; None if too little of a bone is visible."""
-        fit = fit_image_curve(sighting, self.layout, self.prior, self.calibration.noise)
-        if fit.visible[sighting.present].sum(axis=1).min() < LEAST_POINTS / 2:
+    def refine(self, detection: Detection, seed: int = 0) -> InstanceFit | None:
+        """The default posterior that follows from a detection; None if too little of a bone is visible."""
+        fit = fit_image_curve(detection, self.template, self.prior, self.calibration.noise)
+        if fit.visible[detection.present].sum(axis=1).min() < LEAST_POINTS / 2:
             return None
-        return Finding(sighting, fit, draw_laplace(fit, self.layout, seed), seed)
+        return InstanceFit(detection, fit, draw_laplace(fit, self.template, seed), seed)
 
     def fit_generated(
         self,
-        sighting: Sighting,
+        detection: Detection,
         objective: Objective = 19,
         potential: Potential = "unet",
         truth: Sequence[Outline] = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """The hand paper's outlines, and each bone's s²σ²(t)."""
-        potentials = make_potentials(sighting, potential, self._order(truth, sighting))
+        potentials = make_potentials(detection, potential, self._order(truth, detection))
         gplvms, gamma_squared = [bone.gplvm for bone in self.bones], self.calibration.gamma_squared
-        return fit_generated_shape(sighting, self.layout, gplvms, potentials, objective, gamma_squared)
+        return fit_generated_shape(detection, self.template, gplvms, potentials, objective, gamma_squared)
 
-    def draw_generated(self, finding: Finding, points: np.ndarray, variances: np.ndarray) -> Finding:
-        """The finding that reports the hand paper's outlines, with the spread of eq. 12."""
+    def draw_generated(
+        self, instance_fit: InstanceFit, points: np.ndarray, variances: np.ndarray
+    ) -> InstanceFit:
+        """The fit that reports the hand paper's outlines, with the spread of eq. 12."""
         sd = np.sqrt(self.calibration.gamma_squared + variances)
-        offsets = draw_smooth_offsets(sd, SAMPLES, np.random.default_rng(finding.seed))
-        visible = find_visible(finding.sighting, self.layout, points, finding.fit.visible)
+        offsets = draw_smooth_offsets(sd, SAMPLES, np.random.default_rng(instance_fit.seed))
+        visible = find_visible(instance_fit.detection, self.template, points, instance_fit.fit.visible)
         draws = Draws(points, points, offsets, sd[:, None] * np.ones(visible.shape), visible)
-        return replace(finding, reported=draws)
+        return replace(instance_fit, reported=draws)
 
     def report(
-        self, image: Radiograph, findings: Sequence[Finding], method: str, whole: bool = False
+        self, image: Radiograph, instance_fits: Sequence[InstanceFit], method: str, whole: bool = False
     ) -> Result:
-        """The calibrated result of some findings, each with its name, its side and its verdict.
+        """The calibrated result of some fits, each with its name, its side and its verdict.
 
         If the `whole` image was searched, the fingers that a hand lacks follow as failed instances.
         """
-        widening, names = self.calibration.widening.get(method, Widening()), self.anatomy.bone_names
+        variance_factors, names = (
+            self.calibration.variance_factors.get(method, VarianceFactors()),
+            self.anatomy.bone_names,
+        )
         result = Result(
             image.name, self.anatomy, (), image.spacing, image.spacing_source, method, self.identifier
         )
         result = replace(result, image_shape=image.pixels.shape)
-        if not findings:
+        if not instance_fits:
             return replace(result, message=self._say_not_found(image))
-        sightings, instances = [each.sighting for each in findings], []
-        named = name_instances(image, self.anatomy, sightings, self.layout.knows_side)
-        for finding, sighting, instance in zip(findings, sightings, named, strict=True):
+        detections, instances = [each.detection for each in instance_fits], []
+        named = name_instances(image, self.anatomy, detections, self.template.knows_side)
+        for instance_fit, detection, instance in zip(instance_fits, detections, named, strict=True):
             doubts = [
-                *self.calibration.list_doubts(sighting, finding.draws, self.layout, names),
+                *self.calibration.list_doubts(detection, instance_fit.draws, self.template, names),
                 instance.message,
-                *finding.doubts,
+                *instance_fit.doubts,
             ]
-            widen = widening.points * self.calibration.allow_for_noise(sighting)
-            bones = (finding.reported or finding.draws).to_bones(sighting.view, self.layout, names, widen)
+            widen = variance_factors.points * self.calibration.allow_for_noise(detection)
+            bones = (instance_fit.reported or instance_fit.draws).to_bones(
+                detection.view, self.template, names, widen
+            )
             message = " ".join(filter(None, doubts))
             instances.append(
                 replace(instance, bones=bones, status="review" if message else "ok", message=message)
             )
-        missing = list_missing_fingers(sightings, named) if whole else []
-        automatic = replace(result, instances=(*instances, *missing), interval_scales=widening.measures)
-        live = [replace(each, state=(findings, automatic)) for each in instances]
+        missing = list_missing_fingers(detections, named) if whole else []
+        automatic = replace(
+            result, instances=(*instances, *missing), interval_scales=variance_factors.measures
+        )
+        live = [replace(each, state=(instance_fits, automatic)) for each in instances]
         return replace(automatic, instances=(*live, *missing))
 
-    def _order(self, outlines: Sequence[Outline], sighting: Sighting) -> list[Outline | None]:
-        """For each bone, the outline of that name that lies nearest to the sighted one."""
-        centres = sighting.view.to_image(sighting.points.mean(axis=1))
+    def _order(self, outlines: Sequence[Outline], detection: Detection) -> list[Outline | None]:
+        """For each bone, the outline of that name that lies nearest to the detected one."""
+        centres = detection.view.to_image(detection.points.mean(axis=1))
         return [
             min(
                 (each for each in outlines if each.name == name),

@@ -1,27 +1,27 @@
-"""The posterior that each preset samples in one image, and the way from its draws back to a finding."""
+"""The posterior that each preset samples in one image, and the way from its draws back to a fit."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_alssm.detection.detection import Detection
+from napari_alssm.detection.locate import Box
 from napari_alssm.evidence.bands import BandEvidence
 from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
 from napari_alssm.evidence.resemblance import measure_resemblance, read_profiles
 from napari_alssm.evidence.view import View
+from napari_alssm.fitting.draws import SAMPLES, Draws
+from napari_alssm.fitting.fit import ERROR_LENGTH, find_visible, fit_along_normals
+from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
-from napari_alssm.inference.coarse import Placement, search_coarsely
-from napari_alssm.inference.draws import SAMPLES, Draws
-from napari_alssm.inference.fit import ERROR_LENGTH, find_visible, fit_on_rails
-from napari_alssm.inference.locate import Box
-from napari_alssm.inference.posterior import Posterior
-from napari_alssm.inference.sighting import Sighting
-from napari_alssm.inference.target import Target, lay_rails
-from napari_alssm.inference.whitening import find_mode
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.model.finding import Finding
 from napari_alssm.model.model import Model
 from napari_alssm.model.presets import EvidenceChoice, PriorChoice
+from napari_alssm.posterior import Posterior
 from napari_alssm.priors.skeleton import ShapePrior, SkeletonPrior
+from napari_alssm.sampling.coarse import Placement, search_coarsely
+from napari_alssm.sampling.target import Target, lay_normal_profiles
+from napari_alssm.sampling.whitening import find_mode
 
 STATED_SIDE = 0.1
 """The log-likelihood for each unit of W by which the other side must beat a stated one."""
@@ -34,12 +34,12 @@ class Problem:
     target: Target
     start: np.ndarray
     mode: np.ndarray
-    sighting: Sighting
+    detection: Detection
     visible: np.ndarray
 
     @property
     def view(self) -> View:
-        return self.sighting.view
+        return self.detection.view
 
 
 def _choose_shapes(model: Model, prior: PriorChoice) -> tuple[ShapePrior, ...]:
@@ -54,49 +54,53 @@ def _fit_edges(posterior: Posterior, pose: np.ndarray) -> np.ndarray:
 
 
 def pose_near_fit(
-    model: Model, finding: Finding, prior: PriorChoice, evidence: EvidenceChoice, overlap: bool = True
+    model: Model,
+    instance_fit: InstanceFit,
+    prior: PriorChoice,
+    evidence: EvidenceChoice,
+    overlap: bool = True,
 ) -> Problem:
-    """The default preset's posterior: of outlines that lie on the fit's rails."""
-    fit, sighting, layout = finding.fit, finding.sighting, model.layout
+    """The default preset's posterior: of outlines that lie on the fit's normal profiles."""
+    fit, detection, template = instance_fit.fit, instance_fit.detection, model.template
     points, start = fit.points, fit.parameters
     skeleton = replace(fit.posterior.prior, shapes=_choose_shapes(model, prior))
     if prior == "pdm":
         start = _fit_edges(replace(fit.posterior, prior=skeleton), start[: skeleton.pose.size])
     bands = BandEvidence()
     if evidence != "network":
-        used = fit.visible & sighting.view.sees(points)
+        used = fit.visible & detection.view.sees(points)
         bands = model.seise.bands.lay_on(
-            sighting.pixels, points, used, layout.closed, model.seise.weight, overlap
+            detection.pixels, points, used, template.closed, model.seise.weight, overlap
         )
     edges = () if evidence == "bands" else fit.posterior.evidence
-    target = Target(skeleton, lay_rails(points, fit.rails, edges), bands)
+    target = Target(skeleton, lay_normal_profiles(points, fit.normal_profiles, edges), bands)
     mode = find_mode(target, start)
-    return Problem(target, mode, mode, sighting, fit.visible)
+    return Problem(target, mode, mode, detection, fit.visible)
 
 
 def place_coarsely(model: Model, image: Radiograph, box: Box | None, seed: int) -> list[Placement]:
     """The paper's first step."""
     means = SkeletonPrior(model.pose, tuple(shape.truncate(0) for shape in model.seise.shapes))
-    return search_coarsely(image, box, model.layout, means, model.seise.coarse_bands, seed)
+    return search_coarsely(image, box, model.template, means, model.seise.coarse_bands, seed)
 
 
 def _pose_at(model: Model, placement: Placement, prior: PriorChoice, overlap: bool) -> Problem | None:
-    layout, view, seise = model.layout, placement.view, model.seise
+    template, view, seise = model.template, placement.view, model.seise
     skeleton = SkeletonPrior(placement.pose, _choose_shapes(model, prior))
     start = np.pad(placement.parameters, (0, skeleton.size + 2 - placement.pose.size))
     points = skeleton.points(start[:-2])
-    used = layout.reported & view.sees(points)
+    used = template.reported & view.sees(points)
     if used.sum(axis=1).min() < 20:
         return None
-    bands = seise.bands.lay_on(placement.pixels, points, used, layout.closed, seise.weight, overlap)
+    bands = seise.bands.lay_on(placement.pixels, points, used, template.closed, seise.weight, overlap)
     target = Target(skeleton, bands=bands, uniform_position=True)
     mode = find_mode(target, start)
     points = target.outlines(mode)
-    profiles = read_profiles(placement.pixels, points, layout.normals(points))
+    profiles = read_profiles(placement.pixels, points, template.normals(points))
     agrees = (
-        view.image.side is not None and layout.knows_side and view.mirrored == (view.image.side == "left")
+        view.image.side is not None and template.knows_side and view.mirrored == (view.image.side == "left")
     )
-    sighting = Sighting(
+    detection = Detection(
         view,
         placement.inverted,
         placement.pixels,
@@ -104,11 +108,11 @@ def _pose_at(model: Model, placement: Placement, prior: PriorChoice, overlap: bo
         prior=skeleton,
         parameters=mode[:-2],
         support=model.calibration.support,
-        resemblance=measure_resemblance(profiles, layout.profiles, used & layout.usual),
+        resemblance=measure_resemblance(profiles, template.profiles, used & template.usual),
         log_density=target(mode)[0] + STATED_SIDE * seise.weight * agrees,
     )
-    visible = find_visible(sighting, layout, points, used)
-    return Problem(target, start, mode, sighting, visible) if visible.sum(axis=1).min() >= 20 else None
+    visible = find_visible(detection, template, points, used)
+    return Problem(target, start, mode, detection, visible) if visible.sum(axis=1).min() >= 20 else None
 
 
 def pose_as_paper(
@@ -116,21 +120,21 @@ def pose_as_paper(
 ) -> Problem | None:
     """The posterior of the paper's second step, for the likelier side; None if a bone is out of sight."""
     problems = filter(None, (_pose_at(model, placement, prior, overlap) for placement in placements))
-    return max(problems, key=lambda problem: problem.sighting.log_density, default=None)
+    return max(problems, key=lambda problem: problem.detection.log_density, default=None)
 
 
 def summarise_draws(model: Model, problem: Problem, parameters: np.ndarray) -> Draws:
     """The mean and spread of (draws, size) parameters' outlines, with `SAMPLES` of them evenly picked.
 
-    Off rails a point also slides, so its offset is the distance from the mean to the whole sampled curve.
+    A point with no normal profile also slides, so its offset is the distance to the whole sampled curve.
     """
-    target, layout = problem.target, model.layout
+    target, template = problem.target, model.template
     mean = np.sum([target.outlines(part).sum(axis=0) for part in _split(parameters)], axis=0) / len(
         parameters
     )
-    normals = layout.normals(mean)
+    normals = template.normals(mean)
     picked = np.linspace(0, len(parameters) - 1, min(SAMPLES, len(parameters))).astype(int)
-    if len(target.rails.origins):
+    if len(target.normal_profiles.origins):
         parts = [np.sum((target.outlines(part) - mean) * normals, axis=-1) for part in _split(parameters)]
         offsets = np.concatenate(parts)
         sd, offsets = offsets.std(axis=0), offsets[picked]
@@ -138,7 +142,7 @@ def summarise_draws(model: Model, problem: Problem, parameters: np.ndarray) -> D
         outlines = target.outlines(parameters[picked])
         offsets = np.sum((outlines - mean) * normals, axis=-1)
         for draw, bone in np.ndindex(offsets.shape[:2]):
-            nearest = find_nearest(mean[bone], outlines[draw, bone], layout.closed[bone])
+            nearest = find_nearest(mean[bone], outlines[draw, bone], template.closed[bone])
             offsets[draw, bone, nearest.beside] = -nearest.distance[nearest.beside]
         mean, offsets = mean + offsets.mean(axis=0)[..., None] * normals, offsets - offsets.mean(axis=0)
         sd = offsets.std(axis=0)
@@ -150,20 +154,20 @@ def _split(parameters: np.ndarray) -> list[np.ndarray]:
     return np.array_split(parameters, 1 + len(parameters) // 1000)
 
 
-def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> Finding:
-    """A finding whose edges are the sampled outlines, so that a person can correct them.
+def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> InstanceFit:
+    """An instance's fit whose edges are the sampled outlines, so that a person can correct them.
 
-    Its sd is capped at the network's usual one, with which a finding's is compared: bands are always vaguer.
+    Its sd is capped at the network's usual one, with which any fit's is compared: bands are always vaguer.
     """
-    sighting, mean = problem.sighting, draws.mean
+    detection, mean = problem.detection, draws.mean
     edges = EdgeEvidence(
         mean,
-        model.layout.normals(mean),
+        model.template.normals(mean),
         draws.visible / np.maximum(draws.sd, 0.5),
         link_neighbours(mean, draws.visible, ERROR_LENGTH),
     )
     posterior = Posterior(model.prior, (edges,))
     start = _fit_edges(posterior, np.zeros(model.pose.size))
-    fit = fit_on_rails(posterior, start, mean, edges.normals, draws.visible)
+    fit = fit_along_normals(posterior, start, mean, edges.normals, draws.visible)
     capped = replace(draws, sd=np.minimum(draws.sd, min(model.calibration.sd, default=np.inf)))
-    return Finding(sighting, fit, capped, seed)
+    return InstanceFit(detection, fit, capped, seed)

@@ -8,18 +8,12 @@ from typing import Literal
 
 import numpy as np
 
+from napari_alssm.detection.locate import Box
 from napari_alssm.errors import InputError, check_choice
-from napari_alssm.inference.chains import CHAINS, Batch, Chain, Schedule, run_chains
-from napari_alssm.inference.coarse import list_blocks
-from napari_alssm.inference.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
-from napari_alssm.inference.draws import Draws
-from napari_alssm.inference.hmc import HamiltonianChain
-from napari_alssm.inference.locate import Box
-from napari_alssm.inference.random_walk import BlockChain, split_by_variance
-from napari_alssm.inference.whitening import find_mode, whiten
+from napari_alssm.fitting.draws import Draws
+from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import read_joints, scale_reading
-from napari_alssm.model.finding import Finding
 from napari_alssm.model.model import Model
 from napari_alssm.model.presets import PRESETS, EvidenceChoice, PriorChoice, SamplePreset
 from napari_alssm.model.problems import (
@@ -30,9 +24,15 @@ from napari_alssm.model.problems import (
     pose_near_fit,
     summarise_draws,
 )
-from napari_alssm.model.snapshot import DrawsCallback, Snapshot
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.result import Result
+from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_chains
+from napari_alssm.sampling.coarse import list_blocks
+from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
+from napari_alssm.sampling.hmc import HamiltonianChain
+from napari_alssm.sampling.random_walk import BlockChain, split_by_variance
+from napari_alssm.sampling.snapshot import DrawsCallback, Snapshot
+from napari_alssm.sampling.whitening import find_mode, whiten
 
 WARM_UP, MOST_DRAWS = 100, 5000
 PAPER_SWEEPS = 2000
@@ -83,10 +83,10 @@ class Tally:
         model, view, chains = self.model, self.problem.view, len(batch.positions)
         names, spacing = model.anatomy.bone_names, view.image.spacing
         points = self.problem.target.outlines(np.concatenate(batch.positions.swapaxes(0, 1)))
-        traces = model.layout.list_traces(self.problem.visible)
+        traces = model.template.list_traces(self.problem.visible)
         outlines = {names[bone]: view.to_image(points[:, bone, shown]) for bone, shown, _ in traces}
         closed = {names[trace.bone]: trace.closed for trace in traces}
-        side: Literal["left", "right"] = "left" if view.mirrored and model.layout.knows_side else "right"
+        side: Literal["left", "right"] = "left" if view.mirrored and model.template.knows_side else "right"
         readings = read_joints(model.anatomy, outlines, closed, appears_as=side, spacing=spacing)
         measured = {"/".join(key): scale_reading(reading, spacing) for key, reading in readings.items()}
         for key, (values, _) in (measured or self._locate_bones(outlines)).items():
@@ -165,13 +165,13 @@ def sample_image(
     method = f"mcmc/{preset}" if usual else f"mcmc/{preset}+{prior}+{evidence}"
 
     progress(Progress("Finding the bones", 0.0))
-    posed: list[tuple[Finding | None, Problem]] = []
+    posed: list[tuple[InstanceFit | None, Problem]] = []
     if preset != "seise":
         posed += [
             (each, pose_near_fit(model, each, prior, evidence)) for each in model.find(image, box, seed)
         ]
     elif problem := pose_as_paper(model, place_coarsely(model, image, box, seed), prior):
-        posed += [(None, problem)] * model.calibration.recognises(problem.sighting)
+        posed += [(None, problem)] * model.calibration.recognises(problem.detection)
 
     def tell(number: int, snapshot: Snapshot) -> None:
         fraction = (number + snapshot.fraction) / len(posed)
@@ -179,14 +179,14 @@ def sample_image(
         if on_draws is not None:
             on_draws(replace(snapshot, fraction=fraction))
 
-    walk, findings = walk_as_paper if preset == "seise" else walk_hamiltonian, []
-    for number, (finding, problem) in enumerate(posed):
+    walk, instance_fits = walk_as_paper if preset == "seise" else walk_hamiltonian, []
+    for number, (instance_fit, problem) in enumerate(posed):
         batches = walk(problem, seed) if draws is None else walk(problem, seed, draws)
         drawn, doubts = _run_to_convergence(model, problem, batches, partial(tell, number), stop)
-        doubts += [UNCALIBRATED] * (method not in model.calibration.widening)
-        finding = finding or find_without_network(model, problem, drawn, seed)
-        findings.append(replace(finding, reported=drawn, doubts=tuple(doubts)))
-    return model.report(image, findings, method, whole=box is None)
+        doubts += [UNCALIBRATED] * (method not in model.calibration.variance_factors)
+        instance_fit = instance_fit or find_without_network(model, problem, drawn, seed)
+        instance_fits.append(replace(instance_fit, reported=drawn, doubts=tuple(doubts)))
+    return model.report(image, instance_fits, method, whole=box is None)
 
 
 def _run_to_convergence(

@@ -8,8 +8,10 @@ STARTERS = {name: Path(__file__).with_name("starters") / f"{name}.alssm" for nam
 
 
 def suggest_starter(image: Radiograph) -> str:
-    """The name of the starter model whose joints the scout sees best in an image."""
-    from napari_alssm.evidence.scout import KNEE, scout_film  # napari lists the names at its start
+    """The name of the starter model whose joints the detector sees best in an image."""
+    from napari_alssm.detection.detector import KNEE, detect_keypoints  # napari lists the names at its start
 
-    votes = [spot.chance**2 * (1 if spot.kind == KNEE else -0.5) for spot in scout_film(image)]
+    votes = [
+        keypoint.chance**2 * (1 if keypoint.kind == KNEE else -0.5) for keypoint in detect_keypoints(image)
+    ]
     return "knee" if sum(votes) >= 0 else "finger"

@@ -9,12 +9,12 @@ from napari.layers import Image
 from qtpy.QtWidgets import QDoubleSpinBox
 
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.colours import COLOURS
-from napari_alssm.plugin.controls import NO_IMAGE, Button, Choice, Note, Panel, configure, row
-from napari_alssm.plugin.image_layers import calibrate_layer, radiograph_from_layer
-from napari_alssm.plugin.overlay import is_ours
-from napari_alssm.plugin.result_layers import points_to_layer
-from napari_alssm.plugin.runs import draw_result
+from napari_alssm.plugin.layers.colours import COLOURS
+from napari_alssm.plugin.layers.images import calibrate_layer, radiograph_from_layer
+from napari_alssm.plugin.layers.overlay import is_ours
+from napari_alssm.plugin.layers.result_layers import points_to_layer
+from napari_alssm.plugin.state.runs import draw_result
+from napari_alssm.plugin.widgets.controls import NO_IMAGE, Button, Choice, Note, Panel, configure, row
 from napari_alssm.study.saved_result import rescale
 
 MARKER = "marker"

@@ -8,8 +8,11 @@ from napari.layers import Points, Shapes
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLineEdit, QMessageBox
 
-from napari_alssm.plugin.colours import COLOURS
-from napari_alssm.plugin.controls import (
+from napari_alssm.plugin.layers.colours import COLOURS
+from napari_alssm.plugin.layers.overlay import is_users_edit
+from napari_alssm.plugin.layers.result_layers import points_to_layer
+from napari_alssm.plugin.state.runs import draw_result, run_correction, run_fit
+from napari_alssm.plugin.widgets.controls import (
     BUSY,
     NO_IMAGE,
     NO_MODEL,
@@ -22,12 +25,9 @@ from napari_alssm.plugin.controls import (
     configure,
     row,
 )
-from napari_alssm.plugin.overlay import is_users_edit
-from napari_alssm.plugin.result_layers import points_to_layer
-from napari_alssm.plugin.runs import draw_result, run_correction, run_fit
-from napari_alssm.plugin.tables import format_unit, format_value
+from napari_alssm.plugin.widgets.tables import format_unit, format_value
 from napari_alssm.result import Result
-from napari_alssm.study.review import HasDrawnOutlines
+from napari_alssm.study.review.study import HasDrawnOutlines
 
 POINTS, BOX = "edge points", "search box"
 FAILED = "The fit failed: draw a box round the joint."

@@ -10,11 +10,11 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 from napari_alssm.anatomy.definition import Anatomy, Bone
 from napari_alssm.anatomy.reader import SHIPPED, load_anatomy
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.colours import bone_colour
-from napari_alssm.plugin.controls import NO_STUDY, Button, Choice, Note, Panel, configure, row, swatch
-from napari_alssm.plugin.drawing import DRAWING, SMOOTH, Drawing
-from napari_alssm.plugin.jobs import notifying
-from napari_alssm.plugin.overlay import set_visible
+from napari_alssm.plugin.layers.colours import bone_colour
+from napari_alssm.plugin.layers.overlay import set_visible
+from napari_alssm.plugin.state.drawing import DRAWING, SMOOTH, Drawing
+from napari_alssm.plugin.state.jobs import notifying
+from napari_alssm.plugin.widgets.controls import NO_STUDY, Button, Choice, Note, Panel, configure, row, swatch
 from napari_alssm.study.image_record import UNFINISHED
 
 FROM_FILE = "from a file…"

@@ -2,10 +2,10 @@
 
 import napari
 
-from napari_alssm.plugin import result_layers
-from napari_alssm.plugin.overlay import set_visible
-from napari_alssm.plugin.session import Session
-from napari_alssm.plugin.show import show
+from napari_alssm.plugin.layers import result_layers
+from napari_alssm.plugin.layers.overlay import set_visible
+from napari_alssm.plugin.layers.show import show
+from napari_alssm.plugin.state.session import Session
 from napari_alssm.study.demo import Demo
 
 

@@ -12,11 +12,11 @@ from napari.types import FullLayerData
 from napari.utils.colormaps import Colormap
 
 from napari_alssm.evidence.interpolation import warp
-from napari_alssm.plugin.colours import COLOURS, bone_colour
-from napari_alssm.plugin.controls import Button, Choice, Note, Panel, row
-from napari_alssm.plugin.image_layers import radiograph_from_layer
-from napari_alssm.plugin.jobs import Job
-from napari_alssm.plugin.overlay import Overlay
+from napari_alssm.plugin.layers.colours import COLOURS, bone_colour
+from napari_alssm.plugin.layers.images import radiograph_from_layer
+from napari_alssm.plugin.layers.overlay import Overlay
+from napari_alssm.plugin.state.jobs import Job
+from napari_alssm.plugin.widgets.controls import Button, Choice, Note, Panel, row
 
 if TYPE_CHECKING:
     from napari_alssm.model.edge_maps import EdgeMaps

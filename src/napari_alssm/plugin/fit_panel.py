@@ -3,9 +3,9 @@
 from napari.components import ViewerModel
 
 from napari_alssm.model.model import Model
-from napari_alssm.plugin.controls import Button
 from napari_alssm.plugin.method_panel import SEED_TIP, MethodPanel
-from napari_alssm.plugin.runs import run_fit
+from napari_alssm.plugin.state.runs import run_fit
+from napari_alssm.plugin.widgets.controls import Button
 
 _SETTINGS = {
     "seed": SEED_TIP,

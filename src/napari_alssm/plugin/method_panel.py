@@ -6,10 +6,10 @@ from typing import Any
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QWidget
 
-from napari_alssm.plugin.controls import DOCK_WIDTH, Button, Fold, Note, Panel, RunBar, row
-from napari_alssm.plugin.inputs import ImageChooser, ModelChooser
 from napari_alssm.plugin.results_panel import ResultsPanel
-from napari_alssm.plugin.settings_form import settings_of
+from napari_alssm.plugin.widgets.controls import DOCK_WIDTH, Button, Fold, Note, Panel, RunBar, row
+from napari_alssm.plugin.widgets.inputs import ImageChooser, ModelChooser
+from napari_alssm.plugin.widgets.settings_form import settings_of
 from napari_alssm.result import Result
 
 SEED_TIP = "The same seed gives the same outline samples."

@@ -13,15 +13,15 @@ from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.plugin.controls import Button, Note, Panel, plain_tip, row
-from napari_alssm.plugin.drawing import DRAWING, SMOOTH
-from napari_alssm.plugin.image_layers import radiograph_to_layer
-from napari_alssm.plugin.inputs import ImageChooser
-from napari_alssm.plugin.jobs import Job, Runner, notifying
-from napari_alssm.plugin.runs import draw_result
+from napari_alssm.plugin.layers.images import radiograph_to_layer
+from napari_alssm.plugin.state.drawing import DRAWING, SMOOTH
+from napari_alssm.plugin.state.jobs import Job, Runner, notifying
+from napari_alssm.plugin.state.runs import draw_result
+from napari_alssm.plugin.widgets.controls import Button, Note, Panel, plain_tip, row
+from napari_alssm.plugin.widgets.inputs import ImageChooser
 from napari_alssm.study.folder_review import OutputStudy, open_study
 from napari_alssm.study.image_record import Record
-from napari_alssm.study.review import Study
+from napari_alssm.study.review.study import Study
 
 KEYS = {"N": 1, "PageDown": 1, "Shift-N": -1, "PageUp": -1}
 

@@ -11,10 +11,10 @@ from napari.utils.notifications import show_info
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_alssm.io.results import defuse_formula, write_table
-from napari_alssm.plugin import result_layers
-from napari_alssm.plugin.controls import NO_RESULT, NO_STUDY, Button, Note, Panel, RunBar, row
-from napari_alssm.plugin.jobs import Job, Runner
-from napari_alssm.plugin.tables import MeasureTable
+from napari_alssm.plugin.layers import result_layers
+from napari_alssm.plugin.state.jobs import Job, Runner
+from napari_alssm.plugin.widgets.controls import NO_RESULT, NO_STUDY, Button, Note, Panel, RunBar, row
+from napari_alssm.plugin.widgets.tables import MeasureTable
 from napari_alssm.result import Measure, Result
 from napari_alssm.study.image_record import Assessment
 from napari_alssm.study.saved_result import apply_review

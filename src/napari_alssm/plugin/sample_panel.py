@@ -11,18 +11,18 @@ from napari.components import ViewerModel
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model import sampling
 from napari_alssm.model.model import Model
-from napari_alssm.model.snapshot import Snapshot
-from napari_alssm.plugin import result_layers
-from napari_alssm.plugin.colours import COLOURS
-from napari_alssm.plugin.controls import Button, Choice, row
-from napari_alssm.plugin.jobs import Job
+from napari_alssm.plugin.layers import result_layers
+from napari_alssm.plugin.layers.colours import COLOURS
+from napari_alssm.plugin.layers.overlay import set_visible
+from napari_alssm.plugin.layers.show import shows_samples
 from napari_alssm.plugin.method_panel import SEED_TIP, MethodPanel
-from napari_alssm.plugin.overlay import set_visible
-from napari_alssm.plugin.plots import Plot
-from napari_alssm.plugin.runs import draw_result, run_method
-from napari_alssm.plugin.show import shows_samples
-from napari_alssm.plugin.tables import format_unit
+from napari_alssm.plugin.state.jobs import Job
+from napari_alssm.plugin.state.runs import draw_result, run_method
+from napari_alssm.plugin.widgets.controls import Button, Choice, row
+from napari_alssm.plugin.widgets.plots import Plot
+from napari_alssm.plugin.widgets.tables import format_unit
 from napari_alssm.result import Measure, Result
+from napari_alssm.sampling.snapshot import Snapshot
 
 LIVE_CONTOURS, TRACE_POINTS = 60, 300
 _SETTINGS = {

@@ -7,10 +7,10 @@ from matplotlib.backend_bases import MouseButton
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QWidget
 
-from napari_alssm.plugin.colours import COLOURS, bone_colour
-from napari_alssm.plugin.controls import NO_MODEL, Button, Choice, Note, Panel, row
-from napari_alssm.plugin.inputs import ModelChooser
-from napari_alssm.plugin.plots import Plot
+from napari_alssm.plugin.layers.colours import COLOURS, bone_colour
+from napari_alssm.plugin.widgets.controls import NO_MODEL, Button, Choice, Note, Panel, row
+from napari_alssm.plugin.widgets.inputs import ModelChooser
+from napari_alssm.plugin.widgets.plots import Plot
 from napari_alssm.study.shape_space import ShapeSpace, explore_gplvm, explore_modes
 
 _WORDS = {

@@ -8,8 +8,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from napari_alssm.plugin.calibration_panel import CalibrationPanel
-from napari_alssm.plugin.colours import COLOURS
-from napari_alssm.plugin.controls import (
+from napari_alssm.plugin.layers.colours import COLOURS
+from napari_alssm.plugin.navigator import Navigator
+from napari_alssm.plugin.state.runs import fit_study
+from napari_alssm.plugin.widgets.controls import (
     BUSY,
     NO_MODEL,
     NO_STUDY,
@@ -22,10 +24,8 @@ from napari_alssm.plugin.controls import (
     row,
     swatch,
 )
-from napari_alssm.plugin.navigator import Navigator
-from napari_alssm.plugin.runs import fit_study
 from napari_alssm.study.image_record import State
-from napari_alssm.study.review import Standing
+from napari_alssm.study.review.study import Standing
 
 _STATE_COLOURS = {"new": "#888888", "fitted": COLOURS[0], "review": COLOURS[1], "accepted": COLOURS[2]}
 

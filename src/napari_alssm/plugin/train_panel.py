@@ -16,14 +16,24 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget
 
 from napari_alssm.errors import InputError
-from napari_alssm.plugin.colours import COLOURS
-from napari_alssm.plugin.controls import BUSY, NO_MODEL, Button, Choice, Fold, Note, Panel, configure, row
-from napari_alssm.plugin.inputs import MODEL_FILES
-from napari_alssm.plugin.jobs import Job, Runner
+from napari_alssm.plugin.layers.colours import COLOURS
 from napari_alssm.plugin.navigator import Navigator
-from napari_alssm.plugin.plots import Plot
-from napari_alssm.plugin.runs import fit_study
-from napari_alssm.plugin.settings_form import settings_of
+from napari_alssm.plugin.state.jobs import Job, Runner
+from napari_alssm.plugin.state.runs import fit_study
+from napari_alssm.plugin.widgets.controls import (
+    BUSY,
+    NO_MODEL,
+    Button,
+    Choice,
+    Fold,
+    Note,
+    Panel,
+    configure,
+    row,
+)
+from napari_alssm.plugin.widgets.inputs import MODEL_FILES
+from napari_alssm.plugin.widgets.plots import Plot
+from napari_alssm.plugin.widgets.settings_form import settings_of
 from napari_alssm.progress import Progress
 
 if TYPE_CHECKING:

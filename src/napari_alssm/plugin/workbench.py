@@ -10,9 +10,9 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_alssm.plugin.calibration_panel import SpacingNote
-from napari_alssm.plugin.controls import DOCK_WIDTH, Fold, Panel, RunBar, configure
-from napari_alssm.plugin.inputs import ModelChooser
 from napari_alssm.plugin.navigator import Navigator
+from napari_alssm.plugin.widgets.controls import DOCK_WIDTH, Fold, Panel, RunBar, configure
+from napari_alssm.plugin.widgets.inputs import ModelChooser
 
 STEPS = {
     "Study": ("study_panel:StudyPanel", "Open a folder of radiographs, and calibrate."),

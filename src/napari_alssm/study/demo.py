@@ -15,7 +15,7 @@ from napari_alssm.model.model import Model
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.result import Result
-from napari_alssm.study.cohort import measure_cohort
+from napari_alssm.study.cohort.run import measure_cohort
 from napari_alssm.study.summary import Summary
 
 SHOWN = ("jsw_min_medial", "jsw_0.250", "jsw_0.750", "jsw_min_lateral", "area", "jsw")

@@ -12,7 +12,7 @@ from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.study.image_record import Record
 from napari_alssm.study.listing import is_output_folder, read_listing
-from napari_alssm.study.review import Study
+from napari_alssm.study.review.study import Study
 from napari_alssm.study.summary import summarise_folder
 
 

@@ -16,9 +16,9 @@ from napari_alssm.result import COLUMNS, Result
 from napari_alssm.study.fingerprints import describe_case
 from napari_alssm.study.image_record import KEY, read_record
 from napari_alssm.study.listing import Listing
+from napari_alssm.study.report.thumbnails import draw_thumbnail
 from napari_alssm.study.saved_result import apply_review, gather_instances, rescale
 from napari_alssm.study.stored import Stored, read_stored, thumbnail_path
-from napari_alssm.study.thumbnails import draw_thumbnail
 
 Row = dict[str, Any]
 """A row of the measurements, with `COLUMNS` and `review`. A missing number is None."""

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import IO
 
 from napari_alssm.io.dataset import Case
+from napari_alssm.longitudinal import changes
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.result import COLUMNS
-from napari_alssm.study import changes
 from napari_alssm.study.image_rows import ImageRows, read_image_rows
 from napari_alssm.study.listing import Listing, read_listing
-from napari_alssm.study.report import Distributions, write_report
+from napari_alssm.study.report.page import Distributions, write_report
 from napari_alssm.study.tables import gather_joints, list_joint_columns, open_table
 
 

@@ -1,4 +1,4 @@
-"""From material and a trained network to a calibrated model."""
+"""From training set and a trained network to a calibrated model."""
 
 import math
 from collections import Counter
@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from napari_alssm.detection.detection import Detection, choose_nearest
+from napari_alssm.detection.locate import locate
 from napari_alssm.errors import InputError
-from napari_alssm.inference.locate import locate
-from napari_alssm.inference.sighting import Sighting, choose_nearest
 from napari_alssm.model.calibration import Calibration
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
@@ -20,9 +20,9 @@ from napari_alssm.training.calibrate import calibrate, calibrate_paper_fit
 from napari_alssm.training.edge_bias import learn_edge_bias
 from napari_alssm.training.examples import Example
 from napari_alssm.training.gplvm import train_gplvm
-from napari_alssm.training.grain import calibrate_grain
 from napari_alssm.training.knee_paper import calibrate_seise, learn_seise
-from napari_alssm.training.material import Material
+from napari_alssm.training.noise_level import calibrate_noise_level
+from napari_alssm.training.training_set import TrainingSet
 
 MOST_SHAPES = 300
 """A bone's outlines are thinned to at most this many, because every fit slows with their number."""
@@ -45,60 +45,66 @@ class Priors:
         return replace(model, bones=self.bones, seise=replace(self.seise, weight=model.seise.weight))
 
 
-def learn_priors(material: Material, kernel: Kernel, dimensions: int | None) -> tuple[Priors, Priors]:
+def learn_priors(training_set: TrainingSet, kernel: Kernel, dimensions: int | None) -> tuple[Priors, Priors]:
     """The priors without the held-out examples, and with them.
 
     The GPLVM is trained once. Without the held-out shapes it is conditioned on the others alone.
     """
-    chosen, taught_bones, all_bones = np.zeros_like(material.held), [], []
-    for bone in material.geometry.bones:
+    chosen, taught_bones, all_bones = np.zeros_like(training_set.held), [], []
+    for bone in training_set.geometry.bones:
         chosen[bone.cases[:: math.ceil(len(bone.cases) / MOST_SHAPES)]] = True
-    for name, bone in zip(material.anatomy.bone_names, material.geometry.bones, strict=True):
-        shapes, taught = bone.shapes[chosen[bone.cases]], ~material.held[bone.cases][chosen[bone.cases]]
+    for name, bone in zip(training_set.anatomy.bone_names, training_set.geometry.bones, strict=True):
+        shapes, taught = bone.shapes[chosen[bone.cases]], ~training_set.held[bone.cases][chosen[bone.cases]]
         gplvm = train_gplvm(shapes.reshape(len(shapes), -1), kernel, dimensions)
         all_bones.append(BoneModel(name, bone.closed, gplvm))
         taught_bones.append(
             BoneModel(name, bone.closed, replace(gplvm, latent=gplvm.latent[taught], data=gplvm.data[taught]))
         )
     return (
-        Priors(tuple(taught_bones), learn_seise(material, chosen & ~material.held)),
-        Priors(tuple(all_bones), learn_seise(material, chosen)),
+        Priors(tuple(taught_bones), learn_seise(training_set, chosen & ~training_set.held)),
+        Priors(tuple(all_bones), learn_seise(training_set, chosen)),
     )
 
 
 def assemble_model(
-    material: Material, priors: Priors, weights: dict[str, np.ndarray], card: Card, progress: ProgressCallback
+    training_set: TrainingSet,
+    priors: Priors,
+    weights: dict[str, np.ndarray],
+    card: Card,
+    progress: ProgressCallback,
 ) -> Model:
-    """The model, calibrated on the material's held-out examples."""
-    pose, layout = material.geometry.pose, material.layout
-    model = Model(material.anatomy, card, priors.bones, pose, layout, weights, Calibration(), priors.seise)
-    model = learn_edge_bias(model, material, ~material.held)
-    model, found = calibrate(model, sight_held_out(model, material, progress))
+    """The model, calibrated on the training set's held-out examples."""
+    pose, template = training_set.geometry.pose, training_set.template
+    model = Model(
+        training_set.anatomy, card, priors.bones, pose, template, weights, Calibration(), priors.seise
+    )
+    model = learn_edge_bias(model, training_set, ~training_set.held)
+    model, found = calibrate(model, detect_held_out(model, training_set, progress))
     searches = min(max(sum(card.steps) // STEPS_A_SEARCH, 2), MOST_SEARCHES)
-    model = calibrate_paper_fit(calibrate_grain(model, found), found[: 4 * searches])
+    model = calibrate_paper_fit(calibrate_noise_level(model, found), found[: 4 * searches])
     report = partial(progress, Progress("Calibrating the knee paper's sampler", 0.76))
     return calibrate_seise(model, found[:searches], report)
 
 
-def sight_held_out(
-    model: Model, material: Material, progress: ProgressCallback
-) -> list[tuple[Example, Sighting]]:
+def detect_held_out(
+    model: Model, training_set: TrainingSet, progress: ProgressCallback
+) -> list[tuple[Example, Detection]]:
     """Locate each held-out example as any new image is located; at its label if the image has others."""
-    on_image, sightings = Counter(example.case.path for example in material.examples), []
-    looker = replace(model.looker, recognises=lambda each: each.support > 0)
-    for index in np.flatnonzero(material.held).tolist():
+    on_image, detections = Counter(example.case.path for example in training_set.examples), []
+    matcher = replace(model.matcher, recognises=lambda each: each.support > 0)
+    for index in np.flatnonzero(training_set.held).tolist():
         progress(Progress("Calibrating", 0.74))
-        example = material.examples[index]
+        example = training_set.examples[index]
         image = example.case.read()
-        labelled = material.geometry.view_of(index, image)
+        labelled = training_set.geometry.view_of(index, image)
         if on_image[example.case.path] > 1:
-            looks = [looker.look_upright(labelled, inverted) for inverted in (False, True)]
-            sightings.append((example, max(looks, key=lambda each: each.score)))
-        elif found := locate(looker, image):
-            sightings.append((example, choose_nearest(found, labelled.to_image(labelled.centre))))
-    if not sightings:
+            looks = [matcher.match_upright(labelled, inverted) for inverted in (False, True)]
+            detections.append((example, max(looks, key=lambda each: each.score)))
+        elif found := locate(matcher, image):
+            detections.append((example, choose_nearest(found, labelled.to_image(labelled.centre))))
+    if not detections:
         raise InputError(
-            f"{material.source} gave a network that finds no held-out bone: "
+            f"{training_set.source} gave a network that finds no held-out bone: "
             "train longer, or check the labels."
         )
-    return sightings
+    return detections

@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter
 from napari_alssm.evidence.bands import BandGrid, Bands
 from napari_alssm.evidence.interpolation import sample_normals
 from napari_alssm.geometry.distance import find_nearest
-from napari_alssm.inference.layout import Layout
-from napari_alssm.training.patches import Lesson
+from napari_alssm.priors.template import Template
+from napari_alssm.training.unet.patches import TrainingSample
 
 CLEARANCE = 1.0
 """A pixel this near another bone, in view pixels, already shows its blurred edge."""
@@ -34,21 +34,26 @@ class Texture:
 
 
 def read_texture(
-    grid: BandGrid, lesson: Lesson, points: np.ndarray, drawn: np.ndarray, layout: Layout
+    grid: BandGrid, training_sample: TrainingSample, points: np.ndarray, drawn: np.ndarray, template: Template
 ) -> Texture:
-    """Warp the bands of (bones, points, 2) outlines in a lesson onto their rectangular patches."""
-    normals = layout.normals(points)
+    """Warp the bands of (bones, points, 2) outlines in a training sample onto their rectangular patches."""
+    normals = template.normals(points)
     where = points[:, :, None] + normals[:, :, None] * grid.offsets[:, None]
     depth, partner = np.full(where.shape[:-1], np.inf), np.zeros(where.shape[:-1], int)
     for other in np.flatnonzero(drawn.any(axis=1)):
         for bone in {other - 1, other + 1} & set(range(len(points))):
-            nearest = find_nearest(where[bone].reshape(-1, 2), points[other], layout.closed[other])
+            nearest = find_nearest(where[bone].reshape(-1, 2), points[other], template.closed[other])
             nearer = np.flatnonzero(nearest.beside & (nearest.distance < depth[bone].ravel()))
             depth[bone].flat[nearer] = nearest.distance[nearer]
             partner[bone].flat[nearer] = other * points.shape[1] + nearest.position[nearer].astype(int)
-    seen = drawn[..., None] & (sample_normals(lesson.labelled[:-1], points, normals, grid.offsets) > 0.999)
+    seen = drawn[..., None] & (
+        sample_normals(training_sample.labelled[:-1], points, normals, grid.offsets) > 0.999
+    )
     return Texture(
-        sample_normals(grid.smooth(lesson.pixels), points, normals, grid.offsets), seen, depth, partner
+        sample_normals(grid.smooth(training_sample.pixels), points, normals, grid.offsets),
+        seen,
+        depth,
+        partner,
     )
 
 
@@ -88,7 +93,7 @@ def _learn_murk(bands: Bands, greys: np.ndarray, textures: Sequence[Texture]) ->
     return float(murks[np.mean(((1 - passed) / murks - greys[both]) ** 2, axis=1).argmin(), 0])
 
 
-def learn_bands(grid: BandGrid, textures: Sequence[Texture], layout: Layout) -> Bands:
+def learn_bands(grid: BandGrid, textures: Sequence[Texture], template: Template) -> Bands:
     """Patches, and each example's brightness and contrast, by alternating maximum likelihood."""
     values = np.array([each.values for each in textures])
     alone = np.array([each.seen & (each.depth > CLEARANCE) for each in textures])
@@ -102,13 +107,13 @@ def learn_bands(grid: BandGrid, textures: Sequence[Texture], layout: Layout) -> 
         contrast = (np.sqrt(match**2 + 4 * spread) - match) / 2 + 1e-6
         brightness = usual - contrast * expected
         greys = (values - brightness) / contrast
-        mean = _average_nearby(np.sum(greys * alone, axis=0), counts, layout.closed, 1.0)
+        mean = _average_nearby(np.sum(greys * alone, axis=0), counts, template.closed, 1.0)
         squares = np.sum((greys - mean) ** 2 * alone, axis=0) * len(values) / max(len(values) - 1, 1)
-        variance = _average_nearby(squares, counts, layout.closed, 3.0) + LEAST_VARIANCE
+        variance = _average_nearby(squares, counts, template.closed, 3.0) + LEAST_VARIANCE
     levels = np.column_stack([brightness.ravel(), contrast.ravel()])
     gaps = np.median([np.minimum(each.depth[..., grid.count // 2], 1e3) for each in textures], axis=0)
-    radius = np.sqrt(layout.areas.mean() / np.pi)
-    at_joint = (gaps < gaps.min(axis=1, keepdims=True) + JOINT_REACH * radius) & layout.usual
+    radius = np.sqrt(template.areas.mean() / np.pi)
+    at_joint = (gaps < gaps.min(axis=1, keepdims=True) + JOINT_REACH * radius) & template.usual
     levels_sd = np.maximum(levels.std(axis=0), LEAST_LEVELS_SD * levels[:, 1].mean())
     bands = Bands(grid, mean, variance, at_joint, levels.mean(axis=0), levels_sd, 0.0)
     return replace(bands, murk=_learn_murk(bands, greys, textures))

@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import t as student
 
+from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.edges import find_crossings
+from napari_alssm.fitting.fit import EdgeNoise
+from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.frame import frame_depth
 from napari_alssm.geometry.outline import pixel_aspect
-from napari_alssm.inference.fit import EdgeNoise
-from napari_alssm.inference.sighting import Sighting
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.model.calibration import Calibration, Widening, average_sd
-from napari_alssm.model.finding import Finding
+from napari_alssm.model.calibration import Calibration, VarianceFactors, average_sd
 from napari_alssm.model.model import Model
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.examples import LABEL_MARGIN, Example
 
 DEFAULT_METHODS = "fit/default", "mcmc/default"
-"""Both draw from one posterior, so they share one widening."""
+"""Both draw from one posterior, so they share one variance factors."""
 _PRIOR_CASES = 4
 
-HeldOut = Sequence[tuple[Example, Finding]]
+HeldOut = Sequence[tuple[Example, InstanceFit]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,10 @@ class Errors:
 
 
 def collect_errors(model: Model, held: HeldOut, method: str = "") -> Errors:
-    """Compare findings with their labels, at every point and in every measure; widened as for `method`."""
+    """Compare fits with their labels, at every point and in every measure; widened as for `method`."""
     points, measures = [np.empty((0, 2))], defaultdict(list)
-    for example, finding in held:
-        result = model.report(finding.sighting.view.image, [finding], method)
+    for example, instance_fit in held:
+        result = model.report(instance_fit.detection.view.image, [instance_fit], method)
         instance, aspect = result.instances[0], pixel_aspect(example.spacing)
         for bone in (bone for bone in instance.bones if bone.name in example.outlines):
             nearest = find_nearest(
@@ -61,7 +61,7 @@ def collect_errors(model: Model, held: HeldOut, method: str = "") -> Errors:
     return Errors(np.vstack(points), {key: np.array(rows) for key, rows in measures.items()}, len(held))
 
 
-def widen_to_cover(errors: Errors) -> Widening:
+def widen_to_cover(errors: Errors) -> VarianceFactors:
     """The factors at which bands and intervals would have held 90% of these errors, allowing for few cases.
 
     Points are many, so theirs is a quantile. A measure has one error a case: its level is the mean ratio
@@ -72,7 +72,7 @@ def widen_to_cover(errors: Errors) -> Widening:
     points = float(np.quantile(ratios, 0.9) / INTERVAL_SDS * (1 + 0.3 / errors.cases)) if len(ratios) else 1.0
     scores = {key: np.abs(rows[:, 0]) / rows[:, 1] / points for key, rows in errors.measures.items()}
     if not scores:
-        return Widening(points)
+        return VarianceFactors(points)
     pooled = np.concatenate([[1.0], *scores.values()]).mean()
     levels = {
         key: (score.sum() + _PRIOR_CASES * pooled) / (len(score) + _PRIOR_CASES)
@@ -86,35 +86,37 @@ def widen_to_cover(errors: Errors) -> Widening:
     tail = (errors.cases * observed + _PRIOR_CASES * np.sqrt(np.pi / 2)) / count
     allowance = student.ppf(0.95, count) / INTERVAL_SDS
     measures = {key: float(level * tail * allowance) for key, level in levels.items()}
-    return Widening(points, measures)
+    return VarianceFactors(points, measures)
 
 
 def calibrate_method(model: Model, held: HeldOut, method: str) -> Model:
-    """The model with a widening that is learned from what these findings report."""
-    widening = model.calibration.widening | {method: widen_to_cover(collect_errors(model, held))}
-    return replace(model, calibration=replace(model.calibration, widening=widening))
+    """The model with a variance factors that is learned from what these fits report."""
+    variance_factors = model.calibration.variance_factors | {
+        method: widen_to_cover(collect_errors(model, held))
+    }
+    return replace(model, calibration=replace(model.calibration, variance_factors=variance_factors))
 
 
 def _measure_offsets(
-    example: Example, sighting: Sighting, name: str, points: np.ndarray
+    example: Example, detection: Detection, name: str, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances of view points from a bone's label, and which of the points can be compared with it."""
-    outline, view = example.outlines[name], sighting.view
+    outline, view = example.outlines[name], detection.view
     nearest = find_nearest(points, view.from_image(outline.points), outline.closed)
     return np.abs(nearest.distance), nearest.beside & view.sees(points, LABEL_MARGIN)
 
 
-def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]) -> EdgeNoise:
+def learn_edge_noise(model: Model, detections: Sequence[tuple[Example, Detection]]) -> EdgeNoise:
     """How far the network's edges lie from the labels, against the square of their width."""
     ratios = []
-    for example, sighting in sightings:
-        points = sighting.points
-        normals = model.layout.normals(points)
-        offset, width, found = find_crossings(sighting.bone_logits, points, normals, 8)
+    for example, detection in detections:
+        points = detection.points
+        normals = model.template.normals(points)
+        offset, width, found = find_crossings(detection.bone_logits, points, normals, 8)
         for bone, name in enumerate(model.anatomy.bone_names):
             if name in example.outlines:
                 errors, known = _measure_offsets(
-                    example, sighting, name, points[bone] + offset[bone, :, None] * normals[bone]
+                    example, detection, name, points[bone] + offset[bone, :, None] * normals[bone]
                 )
                 ratios.extend((errors / width[bone] ** 2)[known & found[bone]])
     return replace(model.calibration.noise, scale=float(np.median([1.0, *ratios]) / 0.6745))
@@ -122,11 +124,11 @@ def learn_edge_noise(model: Model, sightings: Sequence[tuple[Example, Sighting]]
 
 def calibrate_paper_fit(model: Model, held: HeldOut) -> Model:
     """Learn γ² of eq. 10, the squared distance from shape to label that s²σ²(t) does not explain."""
-    fits, excess = [model.fit_generated(found.sighting) for _, found in held], []
-    for (example, finding), (points, variances) in zip(held, fits, strict=True):
+    fits, excess = [model.fit_generated(found.detection) for _, found in held], []
+    for (example, instance_fit), (points, variances) in zip(held, fits, strict=True):
         for bone, name in enumerate(model.anatomy.bone_names):
             if name in example.outlines:
-                errors, known = _measure_offsets(example, finding.sighting, name, points[bone])
+                errors, known = _measure_offsets(example, instance_fit.detection, name, points[bone])
                 excess.extend(errors[known] ** 2 - variances[bone])
     gamma_squared = max(float(np.mean(excess)), 0.01) if excess else 1.0
     model = replace(model, calibration=replace(model.calibration, gamma_squared=gamma_squared))
@@ -136,22 +138,24 @@ def calibrate_paper_fit(model: Model, held: HeldOut) -> Model:
     return calibrate_method(model, drawn, "fit/alssm")
 
 
-def calibrate(model: Model, sightings: Sequence[tuple[Example, Sighting]]) -> tuple[Model, HeldOut]:
-    """Calibrate the default posterior on held-out sightings, and fill in the card."""
-    support, resemblance = np.median([(each.support, each.resemblance) for _, each in sightings], axis=0)
-    calibration = Calibration(learn_edge_noise(model, sightings), 1.0, float(support), float(resemblance))
+def calibrate(model: Model, detections: Sequence[tuple[Example, Detection]]) -> tuple[Model, HeldOut]:
+    """Calibrate the default posterior on held-out detections, and fill in the card."""
+    support, resemblance = np.median([(each.support, each.resemblance) for _, each in detections], axis=0)
+    calibration = Calibration(learn_edge_noise(model, detections), 1.0, float(support), float(resemblance))
     model = replace(model, calibration=calibration)
-    held = [(example, found) for example, sighting in sightings if (found := model.refine(sighting))]
-    sd = np.median([average_sd(found.draws, model.layout) for _, found in held], axis=0)
+    held = [(example, found) for example, detection in detections if (found := model.refine(detection))]
+    sd = np.median([average_sd(found.draws, model.template) for _, found in held], axis=0)
     errors = collect_errors(model, held)
-    widening, distances = widen_to_cover(errors), np.abs(errors.points[:, 0])
+    variance_factors, distances = widen_to_cover(errors), np.abs(errors.points[:, 0])
     calibration = replace(
-        calibration, sd=tuple(map(float, sd)), widening=dict.fromkeys(DEFAULT_METHODS, widening)
+        calibration,
+        sd=tuple(map(float, sd)),
+        variance_factors=dict.fromkeys(DEFAULT_METHODS, variance_factors),
     )
     card = replace(
         model.card,
         error=float(distances.mean()),
-        coverage=float(np.mean(distances < INTERVAL_SDS * widening.points * errors.points[:, 1])),
+        coverage=float(np.mean(distances < INTERVAL_SDS * variance_factors.points * errors.points[:, 1])),
         measure_errors={key: float(np.abs(rows[:, 0]).mean()) for key, rows in errors.measures.items()},
     )
     return replace(model, card=card, calibration=calibration), held

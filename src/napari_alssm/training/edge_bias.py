@@ -11,25 +11,28 @@ from scipy.ndimage import gaussian_filter1d
 
 from napari_alssm.evidence.edges import find_crossings
 from napari_alssm.evidence.interpolation import sample_normals
-from napari_alssm.evidence.passes import look_twice
+from napari_alssm.evidence.passes import predict_twice
 from napari_alssm.model.model import Model
-from napari_alssm.training.material import Material
+from napari_alssm.training.training_set import TrainingSet
 
 MOST_CASES = 40
 
 
-def learn_edge_bias(model: Model, material: Material, chosen: np.ndarray) -> Model:
+def learn_edge_bias(model: Model, training_set: TrainingSet, chosen: np.ndarray) -> Model:
     """The model with the mean distance from its network's edges out to the chosen examples' labels."""
-    layout, errors, known = model.layout, [], []
+    template, errors, known = model.template, [], []
     for index in np.flatnonzero(chosen)[:MOST_CASES]:
-        lesson, points = material.lessons[index].crop(layout.shape), material.geometry.outlines_of(index)[0]
-        normals = layout.normals(points)
-        logits = look_twice(model.network, lesson.pixels)[:, :-1].mean(axis=0)
+        training_sample, points = (
+            training_set.training_samples[index].crop(template.shape),
+            training_set.geometry.outlines_of(index)[0],
+        )
+        normals = template.normals(points)
+        logits = predict_twice(model.network, training_sample.pixels)[:, :-1].mean(axis=0)
         crossings = find_crossings(logits, points, normals, 8)
         edges = points + crossings.likeliest[..., None] * normals
         distance, labelled = (
             sample_normals(field[:-1], edges, normals, np.zeros(1))[..., 0]
-            for field in (lesson.distances, lesson.labelled)
+            for field in (training_sample.distances, training_sample.labelled)
         )
         known.append(crossings.found & (labelled > 0.999))
         errors.append(-np.clip(distance, -1.5, 1.5) * known[-1])

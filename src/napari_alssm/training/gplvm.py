@@ -57,9 +57,9 @@ class BayesianGplvm(gpytorch.Module):
             return moment.diag() @ alpha, mean @ scaled.T, scaled @ moment @ scaled.T
 
         def blur(centres: Tensor, power: int) -> Tensor:
-            widening = 1 + power * alpha * variance
-            rate = power * alpha / widening
-            own = (rate * mean**2 + widening.log()).sum(dim=1, keepdim=True)
+            variance_factors = 1 + power * alpha * variance
+            rate = power * alpha / variance_factors
+            own = (rate * mean**2 + variance_factors.log()).sum(dim=1, keepdim=True)
             return torch.exp((rate * mean) @ centres.T - (own + rate @ (centres**2).T) / 2)
 
         apart = torch.exp(-((inducing[:, None] - inducing) ** 2) @ alpha / 4)

@@ -7,13 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from napari_alssm.evidence.bands import BandGrid
+from napari_alssm.fitting.draws import Draws
 from napari_alssm.geometry.mdl import minimise_description
 from napari_alssm.geometry.register import RegisteredBone
 from napari_alssm.geometry.similarity import fit_similarity
-from napari_alssm.inference.chains import advance
-from napari_alssm.inference.draws import Draws
-from napari_alssm.inference.hmc import HamiltonianChain
-from napari_alssm.inference.whitening import whiten
 from napari_alssm.model.model import Model
 from napari_alssm.model.problems import (
     Problem,
@@ -24,10 +21,13 @@ from napari_alssm.model.problems import (
 )
 from napari_alssm.model.seise import SeiseModel
 from napari_alssm.priors.pdm import learn_point_distribution
+from napari_alssm.sampling.chains import advance
+from napari_alssm.sampling.hmc import HamiltonianChain
+from napari_alssm.sampling.whitening import whiten
 from napari_alssm.training.bands import learn_bands, read_texture
 from napari_alssm.training.calibrate import HeldOut, calibrate_method, collect_errors
 from napari_alssm.training.examples import Example
-from napari_alssm.training.material import Material
+from napari_alssm.training.training_set import TrainingSet
 
 FINE, COARSE = (
     BandGrid(count=16, step=1.0, blur=0.8, stride=1),
@@ -54,16 +54,21 @@ def _slide_landmarks(bone: RegisteredBone, taught: np.ndarray) -> RegisteredBone
     )
 
 
-def learn_seise(material: Material, taught: np.ndarray) -> SeiseModel:
+def learn_seise(training_set: TrainingSet, taught: np.ndarray) -> SeiseModel:
     """Shapes and bands from the examples that the mask `taught` marks. W is left for calibration."""
-    bones = [_slide_landmarks(bone, taught) for bone in material.geometry.bones]
-    geometry = replace(material.geometry, bones=bones)
-    layout, grids, textures = geometry.layout, (FINE, COARSE), []
+    bones = [_slide_landmarks(bone, taught) for bone in training_set.geometry.bones]
+    geometry = replace(training_set.geometry, bones=bones)
+    template, grids, textures = geometry.template, (FINE, COARSE), []
     chosen = np.flatnonzero(taught)
     for index in chosen[:: math.ceil(len(chosen) / MOST_TEXTURES)]:
-        lesson, (points, drawn) = material.lessons[index].crop(layout.shape), geometry.outlines_of(index)
-        textures.append([read_texture(grid, lesson, points, drawn, layout) for grid in grids])
-    fine, coarse = (learn_bands(grid, [each[k] for each in textures], layout) for k, grid in enumerate(grids))
+        training_sample, (points, drawn) = (
+            training_set.training_samples[index].crop(template.shape),
+            geometry.outlines_of(index),
+        )
+        textures.append([read_texture(grid, training_sample, points, drawn, template) for grid in grids])
+    fine, coarse = (
+        learn_bands(grid, [each[k] for each in textures], template) for k, grid in enumerate(grids)
+    )
     shapes = tuple(learn_point_distribution(bone.shapes, bone.closed) for bone in geometry.bones)
     return SeiseModel(shapes, fine, coarse, WEIGHTS[1])
 
@@ -85,24 +90,24 @@ def _measure_mode_error(model: Model, example: Example, problem: Problem) -> flo
     mode = problem.target.outlines(problem.mode)
     flat = np.ones(mode.shape[:2])
     draws = Draws(mode, mode, np.zeros((0, *flat.shape)), flat, problem.visible)
-    finding = replace(find_without_network(model, problem, draws, 0), reported=draws)
-    distances = np.abs(collect_errors(model, [(example, finding)]).points[:, 0])
+    instance_fit = replace(find_without_network(model, problem, draws, 0), reported=draws)
+    distances = np.abs(collect_errors(model, [(example, instance_fit)]).points[:, 0])
     return float(distances.mean()) if len(distances) else np.inf
 
 
 def calibrate_seise(model: Model, held: HeldOut, report: Callable[[], None]) -> Model:
     """Choose the W whose modes lie nearest the labels, then calibrate the paper's posterior at that W."""
     trials, rows = [_with_weight(model, weight) for weight in WEIGHTS], []
-    for example, finding in held:
+    for example, instance_fit in held:
         report()
-        view = finding.sighting.view
-        corners = view.to_image(finding.fit.points[finding.fit.visible])
+        view = instance_fit.detection.view
+        corners = view.to_image(instance_fit.fit.points[instance_fit.fit.visible])
         alone = len({outline.instance for outline in example.case.outlines}) == 1
         placements = place_coarsely(
             model, view.image, None if alone else (*corners.min(0), *corners.max(0)), 0
         )
         problems = list(filter(None, (pose_as_paper(trial, placements) for trial in trials)))
-        if len(problems) == len(trials) and model.calibration.recognises(problems[0].sighting):
+        if len(problems) == len(trials) and model.calibration.recognises(problems[0].detection):
             rows.append((example, problems))
     if not rows:
         return model
@@ -113,6 +118,6 @@ def calibrate_seise(model: Model, held: HeldOut, report: Callable[[], None]) -> 
     for example, problems in rows:
         report()
         draws = sample_briefly(model, problems[best])
-        finding = find_without_network(model, problems[best], draws, 0)
-        found.append((example, replace(finding, reported=draws)))
+        instance_fit = find_without_network(model, problems[best], draws, 0)
+        found.append((example, replace(instance_fit, reported=draws)))
     return calibrate_method(trials[best], found, "mcmc/seise")

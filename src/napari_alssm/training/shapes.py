@@ -12,10 +12,10 @@ from napari_alssm.evidence.view import View, pad_shape
 from napari_alssm.geometry.outline import pixel_aspect, signed_area
 from napari_alssm.geometry.register import Curves, RegisteredBone, find_mirrored, reflect, register_bone
 from napari_alssm.geometry.similarity import Similarity, fit_similarity, to_complex
-from napari_alssm.inference.layout import Layout
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.priors.latent import upsampling_matrix
 from napari_alssm.priors.pose import PosePrior, learn_pose_prior
+from napari_alssm.priors.template import Template
 from napari_alssm.training.examples import Example
 
 BONE_AREAS, SHARPNESS = (5_500.0, 10_000.0), (0.85, 1.3)
@@ -32,26 +32,26 @@ SCATTERED_ANGLES = 0.6
 class Geometry:
     """What the outlines alone teach.
 
-    For each example: whether it is `mirrored`, and the similarity (`placements`) from the layout's view to
-    its isotropic, possibly mirrored, pixels. The layout has no intensity profiles yet.
+    For each example: whether it is `mirrored`, and the similarity (`placements`) from the template's view to
+    its isotropic, possibly mirrored, pixels. The template has no intensity profiles yet.
     """
 
     bones: list[RegisteredBone]
     mirrored: np.ndarray
     placements: list[Similarity]
     pose: PosePrior
-    layout: Layout
+    template: Template
 
     def view_of(self, index: int, image: Radiograph, shape: tuple[int, int] | None = None) -> View:
         """The upright view of an example, widened to `shape` about its centre."""
-        shape = shape or self.layout.shape
-        recentre = Similarity(1, complex(to_complex(np.subtract(self.layout.shape, shape) / 2)))
+        shape = shape or self.template.shape
+        recentre = Similarity(1, complex(to_complex(np.subtract(self.template.shape, shape) / 2)))
         whole = View(image, (1, 1), Similarity(), bool(self.mirrored[index]))
         return whole.move(self.placements[index].after(recentre), shape)
 
     def outlines_of(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """An example's (bones, points, 2) outlines in its upright view, and which points were drawn."""
-        points, drawn = self.layout.points.copy(), np.zeros(self.layout.usual.shape, bool)
+        points, drawn = self.template.points.copy(), np.zeros(self.template.usual.shape, bool)
         for number, bone in enumerate(self.bones):
             if index in bone.cases:
                 row = bone.cases.index(index)
@@ -163,7 +163,7 @@ def learn_geometry(
     is_cut = [
         np.mean([name in each.cut for each in examples if name in each.outlines]) > 0.5 for name in names
     ]
-    layout = Layout(
+    template = Template(
         shape,
         tuple(bone.closed for bone in bones),
         into_view(points),
@@ -175,7 +175,7 @@ def learn_geometry(
         frame_scale=float(np.median(scales / sides)),
         millimetre_scale=float(np.median(millimetres)) if millimetres else None,
     )
-    return Geometry(bones, mirrored, placements, pose.move(into_view), layout)
+    return Geometry(bones, mirrored, placements, pose.move(into_view), template)
 
 
 def _measure_reach(bones: Sequence[RegisteredBone], means: Sequence[np.ndarray]) -> np.ndarray:

@@ -22,9 +22,9 @@ from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.assemble import assemble_model, learn_priors
 from napari_alssm.training.edge_bias import learn_edge_bias
-from napari_alssm.training.material import Material, prepare_material
-from napari_alssm.training.network import FIRST_RATES, LAST_RATES, Stage, teach, train_network
 from napari_alssm.training.start import STARTER, choose_anatomy, choose_pace, choose_starter, start_network
+from napari_alssm.training.training_set import TrainingSet, prepare_training_set
+from napari_alssm.training.unet.network import FIRST_RATES, LAST_RATES, Stage, draw_batches, train_network
 
 STEPS_A_CASE, ENOUGH_STEPS = 25, 1500
 """The network stops after the larger of these, if time does not stop it first."""
@@ -86,12 +86,16 @@ def train(
     first_plan, last_plan = _plan_steps(
         max(STEPS_A_CASE * len(cases), ENOUGH_STEPS) if steps is None else steps
     )
-    material = prepare_material(cases, anatomy, seed, source, progress)
+    training_set = prepare_training_set(cases, anatomy, seed, source, progress)
     origin = earlier or (choose_starter(anatomy) if encoder == STARTER else encoder)
-    network, held, shape = start_network(anatomy, origin, seed), material.held, material.layout.shape
+    network, held, shape = (
+        start_network(anatomy, origin, seed),
+        training_set.held,
+        training_set.template.shape,
+    )
     pace = choose_pace(anatomy, origin, len(held))
     progress(Progress("Learning shapes", 0.03))
-    priors, all_priors = learn_priors(material, kernel, dimensions)
+    priors, all_priors = learn_priors(training_set, kernel, dimensions)
 
     def report(stage: str, start: float, end: float) -> Callable[[float, float], None]:
         return lambda share, loss: progress(Progress(stage, start + share * (end - start), loss))
@@ -100,36 +104,43 @@ def train(
     deadline = began + 57 * minutes - 1 if steps is None else math.inf
     seconds = max(0.8 * (deadline - began - 1.7 * (time.monotonic() - began)), 15 * minutes)
     first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.74), pace)
-    taken = train_network(network, teach(material.choose_lessons(~held), shape, seed), first)
-    card = _describe(material, origin, seed, taken)
-    model = all_priors.put_in(assemble_model(material, priors, export_weights(network), card, progress))
+    taken = train_network(
+        network, draw_batches(training_set.choose_training_samples(~held), shape, seed), first
+    )
+    card = _describe(training_set, origin, seed, taken)
+    model = all_priors.put_in(assemble_model(training_set, priors, export_weights(network), card, progress))
 
-    if model.card.error < SHORT_OF_LABELS * model.layout.pixel_scale:
+    if model.card.error < SHORT_OF_LABELS * model.template.pixel_scale:
         last_plan = [0] * len(last_plan)
     elif steps is None:
         last_plan = np.minimum(last_plan, sum(taken) // len(first_plan)).tolist()
     last = Stage(
         LAST_RATES, last_plan, deadline - time.monotonic(), report("Adding the held-out cases", 0.8, 1), pace
     )
-    lessons = [*material.choose_lessons(~held), *material.choose_lessons(held) * 3]
-    taken += train_network(network, teach(lessons, shape, seed + 1), last)
+    training_samples = [
+        *training_set.choose_training_samples(~held),
+        *training_set.choose_training_samples(held) * 3,
+    ]
+    taken += train_network(network, draw_batches(training_samples, shape, seed + 1), last)
     model = replace(model, card=replace(model.card, steps=taken))
     if any(taken[len(first_plan) :]):
-        model = learn_edge_bias(replace(model, weights=export_weights(network)), material, np.ones_like(held))
+        model = learn_edge_bias(
+            replace(model, weights=export_weights(network)), training_set, np.ones_like(held)
+        )
     progress(Progress("Done", 1.0))
     return model
 
 
 def _describe(
-    material: Material, origin: Model | str | Path | None, seed: int, steps: tuple[int, ...]
+    training_set: TrainingSet, origin: Model | str | Path | None, seed: int, steps: tuple[int, ...]
 ) -> Card:
-    images = {each.case.path for each in material.examples}
+    images = {each.case.path for each in training_set.examples}
     return Card(
         __version__,
-        data=f"{len(material.held)} instances on {len(images)} images",
+        data=f"{len(training_set.held)} instances on {len(images)} images",
         margin="the one that the training labels trace",
-        training_cases=len(material.held),
-        held_out_cases=int(material.held.sum()),
+        training_cases=len(training_set.held),
+        held_out_cases=int(training_set.held.sum()),
         encoder=origin.identifier if isinstance(origin, Model) else Path(origin).name if origin else "random",
         seed=seed,
         steps=steps,

@@ -1,0 +1,1 @@
+"""Finding, grouping and naming the instances on a whole image."""

@@ -1,0 +1,1 @@
+"""The default fit, the hand paper's fit, and corrections."""

@@ -1,0 +1,22 @@
+"""One instance on an image, from its detection to the outlines that a method reports."""
+
+from dataclasses import dataclass
+
+from napari_alssm.detection.detection import Detection
+from napari_alssm.fitting.draws import Draws
+from napari_alssm.fitting.fit import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class InstanceFit:
+    """An instance's automatic fit: where every method, and every correction, starts.
+
+    A method that draws outlines of its own adds them as `reported`, with any `doubts` about them.
+    """
+
+    detection: Detection
+    fit: Fit
+    draws: Draws
+    seed: int
+    reported: Draws | None = None
+    doubts: tuple[str, ...] = ()

@@ -1,1 +1,0 @@
-"""The posterior, and locating, fitting and sampling it."""

@@ -1,0 +1,162 @@
+"""Reading one DICOM image. Of the header, only what describes the pixels and the side leaves this module."""
+
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.filereader import read_file_meta_info
+from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pixel_array
+
+from napari_alssm.errors import InputError
+from napari_alssm.io.guards import MAX_PIXELS, check_image_size
+from napari_alssm.io.images.dicom_codecs import choose_plugin
+from napari_alssm.io.spacing import choose_spacing, header_numbers
+
+_MOST_INFLATED_BYTES = 2 * MAX_PIXELS + 1_000_000  # 16 bits a pixel, and a header
+_SIDES = {"L": "left", "R": "right"}
+_PROJECTIONS = {"", "CR", "DX", "RG", "XA", "RF", "MG", "IO", "PX", "BMD", "OT", "SC"}
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file starts as DICOM does, with or without the preamble."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def explain_no_radiograph(path: Path) -> str:
+    """Why a DICOM file found in a folder is not a radiograph; empty if it is one."""
+    header = _open(path)
+    modality = str(header.get("Modality") or "").strip().upper()
+    if modality not in _PROJECTIONS:
+        return f"its modality is {modality[:8]}, not a radiograph"
+    if "DirectoryRecordSequence" in header:
+        return "it is a DICOM index, not an image"
+    return ""
+
+
+def read_dicom(path: Path, correct_magnification: bool = False) -> tuple[np.ndarray, dict[str, Any]]:
+    """The pixels, bone bright, and the other fields of a `Radiograph`."""
+    header = _open(path)
+    if "DirectoryRecordSequence" in header:
+        raise InputError(f"{path} is a DICOM index, not an image: open its folder or one of its images.")
+    if not any(keyword in header for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise InputError(f"{path} holds no pixels: it is truncated, or a DICOM file that is not an image.")
+    frames = header_numbers(header, "NumberOfFrames") or [1]
+    check_image_size(path, header.Rows, header.Columns, int(frames[0]))
+    stored = _decode(path, header)
+
+    spacing, spacing_source = choose_spacing(header, correct_magnification)
+    fields: dict[str, Any] = {"spacing": spacing, "spacing_source": spacing_source} | _read_side(header)
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        return apply_color_lut(stored, header), fields
+    if stored.ndim == 3:
+        return stored, fields
+
+    # Both attributes describe the same inversion, so together they still invert once.
+    inverted = header.PhotometricInterpretation == "MONOCHROME1"
+    inverted |= header.get("PresentationLUTShape") == "INVERSE"
+    pivot = _apply_modality(_stored_range(header, stored), header).sum().item() if inverted else None
+    if window := _read_window(header):
+        fields["window"] = tuple(sorted(_invert(np.array(window), pivot).tolist()))
+    if padding := _read_padding(header, stored.dtype):
+        values = _apply_modality(np.array(padding, stored.dtype), header)
+        fields["padding"] = tuple(sorted(_invert(values, pivot).tolist()))
+    return _invert(_apply_modality(stored, header), pivot), fields
+
+
+def _open(path: Path) -> Dataset:
+    """The data set, with its pixels left on the disk until they are asked for."""
+    with path.open("rb") as file:
+        has_preamble = file.read(132)[128:] == b"DICM"
+    if has_preamble:
+        meta = read_file_meta_info(path)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            _check_deflated_size(path, 144 + meta.FileMetaInformationGroupLength)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the caller reports truncation
+        header = pydicom.dcmread(path, force=True, defer_size=65_536)
+    if "TransferSyntaxUID" not in header.file_meta:
+        implicit, _ = header.original_encoding
+        header.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        )
+    return header
+
+
+def _check_deflated_size(path: Path, offset: int) -> None:
+    """pydicom inflates such a file whole, so count its bytes first without keeping them."""
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    with path.open("rb") as file:
+        file.seek(offset)
+        while chunk := file.read(4096):
+            size += len(inflater.decompress(chunk))
+            if size > _MOST_INFLATED_BYTES:
+                raise InputError(f"{path} unpacks to more than an image at the limit of 150 megapixels.")
+
+
+def _decode(path: Path, header: Dataset) -> np.ndarray:
+    syntax = header.file_meta.TransferSyntaxUID
+    try:
+        get_decoder(syntax)
+    except NotImplementedError:
+        raise InputError(f"{path} is compressed as {syntax.name}, which is not supported.") from None
+    return pixel_array(header, index=0, decoding_plugin=choose_plugin(syntax))
+
+
+def _read_side(header: Dataset) -> dict[str, str]:
+    of_image, of_series = (
+        str(header.get(k) or "").strip().upper() for k in ("ImageLaterality", "Laterality")
+    )
+    # B (both) and U (unpaired) are statements about this image, which the series' side must not override.
+    side = _SIDES.get(of_image if of_image in ("L", "R", "B", "U") else of_series)
+    return {"side": side, "side_source": "header"} if side else {}
+
+
+def _stored_range(header: Dataset, stored: np.ndarray) -> np.ndarray:
+    if stored.dtype.kind == "f":
+        return np.array([stored.min(), stored.max()])
+    low = -(2 ** (header.BitsStored - 1)) if stored.dtype.kind == "i" else 0
+    return np.array([low, low + 2**header.BitsStored - 1], stored.dtype)
+
+
+def _apply_modality(stored: np.ndarray, header: Dataset) -> np.ndarray:
+    """The modality LUT or slope. Stored integers stay as they are when it is the identity."""
+    if header.get("ModalityLUTSequence"):
+        return apply_modality_lut(stored.astype(np.int32), header).astype(np.float32)
+    slope = (header_numbers(header, "RescaleSlope") or [1.0])[0] or 1.0
+    intercept = (header_numbers(header, "RescaleIntercept") or [0.0])[0]
+    if (slope, intercept) == (1, 0):
+        return stored
+    values = np.multiply(stored, slope, dtype=np.result_type(stored.dtype, np.float32))
+    values += intercept
+    return values
+
+
+def _invert(values: np.ndarray, pivot: float | None) -> np.ndarray:
+    """Reflect values, in place, within the range whose ends add up to `pivot`."""
+    return values if pivot is None else np.subtract(pivot, values, out=values)
+
+
+def _read_window(header: Dataset) -> tuple[float, float] | None:
+    centre, width = header_numbers(header, "WindowCenter"), header_numbers(header, "WindowWidth")
+    if centre and width and width[0] > 1:
+        return centre[0] - width[0] / 2, centre[0] + width[0] / 2 - 1  # PS3.3 C.11.2.1.2
+    for table in header.get("VOILUTSequence") or ():
+        descriptor = header_numbers(table, "LUTDescriptor")
+        if len(descriptor) == 3:
+            return descriptor[1], descriptor[1] + (descriptor[0] or 65_536) - 1
+    return None
+
+
+def _read_padding(header: Dataset, dtype: np.dtype) -> list[int]:
+    """The two ends of the padding's range of stored values; none if the header declares no padding."""
+    values = header_numbers(header, "PixelPaddingValue")[:1]
+    if not values or dtype.kind == "f":
+        return []
+    values += header_numbers(header, "PixelPaddingRangeLimit")[:1] or values
+    # The element is often written unsigned beside signed pixels; the cast restores its sign.
+    return np.array(values, np.int64).astype(dtype).tolist()

@@ -1,0 +1,1 @@
+"""Radiographs, outlines and results as napari layers."""

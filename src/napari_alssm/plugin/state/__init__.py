@@ -1,0 +1,1 @@
+"""What the panels of a viewer share, and the work that changes it."""

@@ -1,0 +1,93 @@
+"""How an anatomy usually lies in its upright view, and how large it usually is in an image."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from napari_alssm.geometry.outline import Spacing, normals
+from napari_alssm.geometry.similarity import to_complex
+
+
+class Trace(NamedTuple):
+    """The numbers of a bone's reported points, in order."""
+
+    bone: int
+    points: np.ndarray
+    closed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """The mean outlines in a view of `shape`.
+
+    Attributes
+    ----------
+    points : (bones, points, 2) array
+    usual, reported : (bones, points) boolean arrays
+        The points that most training outlines reach, and those that a result may hold.
+    profiles : (bones, points, offsets) array
+        The mean intensity gradient across the outlines.
+    knows_side
+        Whether the training cases said which side they show. If so, the template is a right limb's.
+    pixel_scale, frame_scale, millimetre_scale
+        A view pixel's usual size: in image pixels, as a share of the image's mean side, and in mm.
+    """
+
+    shape: tuple[int, int]
+    closed: tuple[bool, ...]
+    points: np.ndarray
+    usual: np.ndarray
+    reported: np.ndarray
+    profiles: np.ndarray
+    knows_side: bool
+    pixel_scale: float
+    frame_scale: float
+    millimetre_scale: float | None
+
+    @property
+    def usual_points(self) -> np.ndarray:
+        return self.points[self.usual]
+
+    @cached_property
+    def _polygons(self) -> list[shapely.Polygon]:
+        return [shapely.Polygon(points[usual]) for points, usual in zip(self.points, self.usual, strict=True)]
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return shapely.area(self._polygons)
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """Each bone's centre of area, as a complex number."""
+        return to_complex(shapely.get_coordinates(shapely.centroid(self._polygons)))
+
+    @cached_property
+    def joint_distances(self) -> np.ndarray:
+        """(bones, points): how far each point lies from the nearest other bone."""
+        points, distances = to_complex(self.points), np.zeros(self.usual.shape)
+        for bone in range(len(points)) if len(points) > 1 else ():
+            distances[bone] = np.abs(points[bone, :, None] - np.delete(points, bone, 0).ravel()).min(axis=1)
+        return distances
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        """The outward normals of (bones, points, 2) outlines."""
+        return np.array([normals(bone, closed) for bone, closed in zip(points, self.closed, strict=True)])
+
+    def list_traces(self, visible: np.ndarray) -> list[Trace]:
+        """The bones that have (bones, points) `visible` points. A closed bone that is cut becomes open."""
+        traces = []
+        for bone, shown in enumerate(visible):
+            order = np.roll(np.arange(len(shown)), -int(shown.argmin()) * self.closed[bone])
+            traces.append(Trace(bone, order[shown[order]], self.closed[bone] and bool(shown.all())))
+        return [trace for trace in traces if len(trace.points)]
+
+    def guess_scales(self, extent: np.ndarray, spacing: Spacing | None) -> list[float]:
+        """Distinct guesses at a view pixel's size in an image of `extent`: by framing, then by pixels."""
+        framed = self.frame_scale * float(np.sqrt(extent.prod()))
+        measured = (
+            self.millimetre_scale / spacing[0] if self.millimetre_scale and spacing else self.pixel_scale
+        )
+        return [framed] if abs(np.log(measured / framed)) < 0.2 else [framed, measured]

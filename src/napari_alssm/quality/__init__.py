@@ -1,0 +1,1 @@
+"""Doubts about a result, as data."""

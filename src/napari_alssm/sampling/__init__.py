@@ -1,0 +1,1 @@
+"""Markov chains, their compiled target and their diagnostics."""

@@ -1,0 +1,51 @@
+"""What a sampler has drawn so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The state of a run. Nothing in it is calibrated.
+
+    Attributes
+    ----------
+    outlines
+        For each bone, the newest draws as (K, N, 2) image pixels.
+    traces
+        For each `"<joint>/<measure>"`, its (chains, draws) values in `units`, NaN where a draw lacks it. They
+        start afresh when the warm-up ends.
+    rhat, ess
+        Of each trace; NaN during the warm-up.
+    fraction
+        An estimate of the share of the run that is done.
+    """
+
+    outlines: dict[str, np.ndarray]
+    closed: dict[str, bool]
+    traces: dict[str, np.ndarray]
+    units: dict[str, str]
+    rhat: dict[str, float]
+    ess: dict[str, float]
+    stage: str
+    fraction: float = 0.0
+
+    @property
+    def worst_rhat(self) -> float:
+        return float(np.fmax.reduce([np.nan, *self.rhat.values()]))
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.fmin.reduce([np.nan, *self.ess.values()]))
+
+    @property
+    def converged(self) -> bool:
+        return self.worst_rhat <= MOST_RHAT and self.least_ess >= LEAST_ESS
+
+
+DrawsCallback = Callable[[Snapshot], None]
+"""Called from the thread that called `sample`. An exception raised in it cancels the run."""

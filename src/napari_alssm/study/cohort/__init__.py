@@ -1,0 +1,1 @@
+"""Measuring many images, here or on a cluster."""

@@ -1,0 +1,1 @@
+"""Training the U-net on patches."""

@@ -24,9 +24,9 @@ AWAY = 5.0
 """After a correction, outline within this many pixels of a placed point is not scored."""
 
 
-def trace_network(result: alssm.Result, passes: int) -> list[alssm.Outline]:
+def trace_network(model: alssm.Model, image: alssm.Radiograph, passes: int) -> list[alssm.Outline]:
     """The longest zero contour of the very logits that the fit used, or of their first pass alone."""
-    detection = result.instances[0].state[0][0].detection
+    detection = model.find(alssm.Radiograph(image.pixels))[0].detection
     view = detection.view
     seen = view.sees(pixel_centres(view.shape), 0).reshape(view.shape)
     logits = np.pad(
@@ -36,7 +36,7 @@ def trace_network(result: alssm.Result, passes: int) -> list[alssm.Outline]:
     )
     return [
         alssm.Outline(name, view.to_image(max(find_contours(each, 0), key=len) - 1), closed=True)
-        for name, each in zip(result.anatomy.bone_names, logits, strict=True)
+        for name, each in zip(model.anatomy.bone_names, logits, strict=True)
     ]
 
 
@@ -61,7 +61,7 @@ def score_labels(dataset: str, *paths: str) -> None:
             seconds.append(time.perf_counter() - start)
             methods = {"fit": result.outlines}
             for name, passes in (("network", 1), ("network, both passes", 2)):
-                methods[name] = trace_network(result, passes) if result.instances else []
+                methods[name] = trace_network(model, image, passes) if result.instances else []
             methods["preset alssm"] = model.fit(image, preset="alssm").outlines
             for label in case.outlines:
                 row = {

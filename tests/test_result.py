@@ -9,11 +9,12 @@ import shapely
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.phantom.finger import simulate_finger
 from napari_alssm.phantom.knee import simulate_knee
+from napari_alssm.quality.flags import Flag, fail_with
 from napari_alssm.result import BonePosterior, Instance, Result
 
 COLUMNS = (
     "image, instance, joint, measure, value, sd, lower, upper, unit, spacing_source, side_source, status, "
-    "message, method, model, version"
+    "message, method, model, version, flag_codes"
 )
 SHIFTS = np.random.default_rng(0).normal(0.3, 0.5, 200)
 
@@ -103,8 +104,15 @@ def test_an_epicondyle_out_of_frame_is_for_review(knee, cut):
 
 
 def test_an_instances_review_carries_to_its_rows(knee):
-    table = make_result(knee, status="review", message="Weak edges.").measurements
-    assert set(table.status) == {"review"} and set(table.message) == {"Weak edges."}
+    table = make_result(knee, flags=(Flag("metal", scope="film"), Flag("unusual_shape"))).measurements
+    assert set(table.status) == {"review"} and set(table.flag_codes) == {"metal;unusual_shape"}
+    assert all("metal" in message and "shapes are unlike" in message for message in table.message)
+
+
+def test_a_flag_of_one_joint_leaves_the_others_ok():
+    cut = Flag("out_of_frame", "review", "film", {"first": "a", "second": "b"}, joint="DIP")
+    table = make_result(simulate_finger(0, spacing=0.5), flags=(cut,)).measurements
+    assert list(table.status == "review") == list(table.joint == "DIP")
 
 
 def test_a_location_without_bone_has_no_value(knee):
@@ -114,16 +122,19 @@ def test_a_location_without_bone_has_no_value(knee):
 
 
 def test_a_failed_result_is_one_row_without_a_value():
-    table = Result("a.png", load_anatomy("knee"), (), message="No knee was found.").measurements
+    table = Result(
+        "a.png", load_anatomy("knee"), (), flags=(fail_with("not_found", "No knee was found."),)
+    ).measurements
     assert table[["image", "status", "message"]].to_numpy().tolist() == [
         ["a.png", "failed", "No knee was found."]
     ]
     assert table[["value", "sd", "lower", "upper"]].isna().all(axis=None)
 
 
-def test_a_model_without_a_joint_has_no_rows(knee):
+def test_a_model_without_a_joint_has_a_row_for_each_instance(knee):
     table = replace(make_result(knee), anatomy=knee.anatomy.restricted_to(["femur"])).measurements
-    assert table.empty and ", ".join(table.columns) == COLUMNS
+    assert table[["instance", "status", "flag_codes"]].to_numpy().tolist() == [["one", "ok", "no_measure"]]
+    assert table.value.isna().all()
 
 
 def test_importing_results_loads_neither_numba_nor_pandas():

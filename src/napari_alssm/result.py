@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_alssm import __version__
-from napari_alssm.geometry.outline import Outline, Side, Spacing, Status
+from napari_alssm.geometry.outline import Outline, Side, Spacing, Status, pixel_aspect
+from napari_alssm.quality.flags import Flag, Flagged, tabulate_flags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
 
 COLUMNS = (
     "image", "instance", "joint", "measure", "value", "sd", "lower", "upper", "unit",
-    "spacing_source", "side_source", "status", "message", "method", "model", "version",
+    "spacing_source", "side_source", "status", "message", "method", "model", "version", "flag_codes",
 )  # fmt: skip
 
 INTERVAL_SDS = NormalDist().inv_cdf(0.95)
 """A 90% interval reaches this many standard deviations to each side."""
+_POWERS = {"px": 1, "mm": 1, "px²": 2, "mm²": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class BonePosterior:
 
 
 @dataclass(frozen=True, eq=False)
-class Instance:
+class Instance(Flagged):
     """One knee or one finger. A finger that a hand lacks has no bones, and the status `failed`.
 
     Attributes
@@ -57,26 +59,32 @@ class Instance:
         the image's right). Medial and lateral follow it. None if the model cannot tell.
     inverted
         Whether the image was found to be bone-dark, and was inverted.
-    anchors : (N, 2) array
-        Points that the user placed on the true edge.
-    state
-        What the model needs to condition this instance on anchors; never saved.
+    out_of_frame
+        The bones that are absent because the image ends.
+    anchors, anchor_bones
+        (N, 2) points that the user placed on the true edge, and the bone of each, if they named one.
+    posterior
+        The arrays from which the model conditions this instance on anchors, without the image.
+    measures
+        Those that were stored with it. If None, the result works them out from the bones' samples.
     """
 
     name: str
     bones: tuple[BonePosterior, ...]
-    status: Status = "ok"
-    message: str = ""
+    flags: tuple[Flag, ...] = ()
     side: Side | None = None
     side_source: str = "none"
     appears_as: Side | None = None
     inverted: bool = False
+    out_of_frame: tuple[str, ...] = ()
     anchors: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
-    state: Any = field(default=None, repr=False)
+    anchor_bones: tuple[str | None, ...] = ()
+    posterior: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    measures: tuple[Measure, ...] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class Measure(Flagged):
     """One measure of one joint, with its uncertainty.
 
     Attributes
@@ -89,19 +97,20 @@ class Measure:
         The measure on each outline sample that has it, centred on `value` and spread to `sd`.
     segment : (2, 2) array
         The ends of a line that shows where it was measured, in (row, column) pixels.
+    flags
+        Those of its instance that concern its joint, and then its own.
     """
 
     instance: str
     joint: str
     measure: str
-    value: float
-    sd: float
-    unit: str
-    samples: np.ndarray = field(repr=False)
-    segment: np.ndarray = field(repr=False)
+    value: float = np.nan
+    sd: float = np.nan
+    unit: str = ""
+    samples: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
+    segment: np.ndarray = field(default_factory=lambda: np.full((2, 2), np.nan), repr=False)
     side_source: str = "none"
-    status: Status = "ok"
-    message: str = ""
+    flags: tuple[Flag, ...] = ()
 
     @property
     def lower(self) -> float:
@@ -115,8 +124,8 @@ class Measure:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    """Everything found in one radiograph. With no instance it has failed, and `message` says why.
+class Result(Flagged):
+    """Everything found in one radiograph. With no instance it has failed, and its `flags` say why.
 
     `interval_scales` maps `"<joint>/<measure>"` to the factor, learned on held-out cases, that turns the
     samples' standard deviation into the measure's; a missing key means 1. `image_shape` (rows, columns) lets
@@ -130,7 +139,7 @@ class Result:
     spacing_source: str = "none"
     method: str = ""
     model: str = ""
-    message: str = ""
+    flags: tuple[Flag, ...] = ()
     interval_scales: Mapping[str, float] = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
     version: str = __version__
@@ -153,27 +162,65 @@ class Result:
             for bone in instance.bones
         ]
 
+    @property
+    def anchors(self) -> np.ndarray:
+        """The (N, 2) points that corrected it."""
+        return np.vstack([np.empty((0, 2)), *(instance.anchors for instance in self.instances)])
+
+    @property
+    def anchor_bones(self) -> tuple[str | None, ...]:
+        """The bone that each of those points was said to lie on."""
+        return tuple(bone for instance in self.instances for bone in instance.anchor_bones)
+
     @cached_property
     def measures(self) -> list[Measure]:
         """Every measure of every instance, in the anatomy's order."""
-        return [measure for instance in self.instances for measure in self._measure(instance)]
+        return [each for instance in self.instances for each in instance.measures or self._measure(instance)]
 
     @property
     def measurements(self) -> pd.DataFrame:
         """A row for each measure, with `COLUMNS`; a failed result is one row with no value."""
         import pandas as pd
 
-        shared = {
+        measures = self.measures or [Measure("", "", "", flags=self.flags)]
+        return pd.DataFrame(map(self.tabulate, measures), columns=list(COLUMNS))
+
+    def tabulate(self, measure: Measure) -> dict[str, Any]:
+        """One measure's row, with `COLUMNS`."""
+        row = {
             name: getattr(self, name) for name in ("image", "spacing_source", "method", "model", "version")
         }
-        own = [name for name in COLUMNS if name not in shared]
-        rows = [shared | {name: getattr(measure, name) for name in own} for measure in self.measures]
-        numbers = dict.fromkeys(("value", "sd", "lower", "upper"), np.nan)
-        if not self.instances:
-            failure = {"side_source": "none", "status": "failed", "message": self.message}
-            rows = [dict.fromkeys(own, "") | shared | numbers | failure]
-        table = pd.DataFrame(rows, columns=list(COLUMNS))
-        return table if rows else table.astype(dict.fromkeys(numbers, float))
+        own = ("instance", "joint", "measure", "value", "sd", "lower", "upper", "unit", "side_source")
+        return row | {name: getattr(measure, name) for name in own} | tabulate_flags(measure.flags)
+
+    def split(self) -> dict[str, Result]:
+        """A result for each instance, by its name, that holds its measures as they now are."""
+        parts = {}
+        for instance in self.instances:
+            own = tuple(each for each in self.measures if each.instance == instance.name)
+            parts[instance.name] = replace(self, instances=(replace(instance, measures=own),))
+        return parts
+
+    def rescale(self, spacing: Spacing | None, source: str) -> Result:
+        """The result at another spacing. Pixels of another shape need a new fit, so then nothing changes."""
+        same = (spacing, source) == (self.spacing, self.spacing_source)
+        if same or not np.allclose(pixel_aspect(spacing), pixel_aspect(self.spacing)):
+            return self
+        length, unit = (1.0, "px") if spacing is None else (spacing[0], "mm")
+        ratio = length / (self.spacing or (1.0,))[0]
+
+        def convert(measure: Measure) -> Measure:
+            if measure.unit not in _POWERS:
+                return measure
+            factor = ratio ** _POWERS[measure.unit]
+            scaled = {key: getattr(measure, key) * factor for key in ("value", "sd", "samples")}
+            return replace(measure, unit=unit + measure.unit[2:], **scaled)
+
+        instances = tuple(
+            replace(each, measures=each.measures and tuple(map(convert, each.measures)))
+            for each in self.instances
+        )
+        return replace(self, instances=instances, spacing=spacing, spacing_source=source)
 
     def _measure(self, instance: Instance) -> list[Measure]:
         # Imported here because numba is slow to import, and reading a result needs none of it.
@@ -191,27 +238,35 @@ class Result:
         measures, outlined = [], {bone.name for bone in instance.bones}
         wanted = [(joint, name) for joint in self.anatomy.joints for name in joint.measures]
         for joint, name in wanted:
+            blank = Measure(instance.name, joint.name, name, side_source=instance.side_source)
             if (reading := readings.get((joint.name, name))) is None:
-                measures.append(_report_missing(instance, joint.name, name, set(joint.bones) - outlined))
+                measures.append(replace(blank, flags=_flag_missing(instance, set(joint.bones) - outlined)))
                 continue
             values, unit = scale_reading(reading, self.spacing)
             value = float(values[0])
             sd, samples = _spread(value, values[1:], self.interval_scales.get(f"{joint.name}/{name}", 1.0))
-            doubts = [reason for reason, applies in reading.doubts.items() if applies[0]]
-            status, message = _judge(instance, value, sd, doubts)
-            segment = to_pixels(reading.ends[0], self.spacing)
-            described = (unit, samples, segment, instance.side_source, status, message)
-            measures.append(Measure(instance.name, joint.name, name, value, sd, *described))
-        return measures
+            flags = [flag for flag in instance.flags if flag.joint in ("", joint.name)]
+            flags += _flag_value(value, sd, [code for code, applies in reading.doubts.items() if applies[0]])
+            found = {"unit": unit, "samples": samples, "segment": to_pixels(reading.ends[0], self.spacing)}
+            measures.append(replace(blank, value=value, sd=sd, flags=tuple(flags), **found))  # type: ignore[arg-type]
+        nothing = (*instance.flags, Flag("no_measure", "note", "value"))
+        return measures or [Measure(instance.name, "", "", side_source=instance.side_source, flags=nothing)]
 
 
-def _report_missing(instance: Instance, joint: str, name: str, bones: set[str]) -> Measure:
-    """The row of a joint that lacks a bone."""
-    message = f"Missing: {' and '.join(sorted(bones))}." if instance.bones else instance.message
-    blank = np.empty(0), np.full((2, 2), np.nan)
-    return Measure(
-        instance.name, joint, name, np.nan, np.nan, "", *blank, instance.side_source, "failed", message
-    )
+def _flag_missing(instance: Instance, bones: set[str]) -> tuple[Flag, ...]:
+    """The flags of a joint that lacks some bones."""
+    details = {"bones": " and ".join(sorted(bones))}
+    if not instance.bones:
+        return instance.flags
+    if bones <= set(instance.out_of_frame):
+        return (Flag("out_of_frame", "failed", "film", details),)
+    return (Flag("not_found", "failed", "value", details),)
+
+
+def _flag_value(value: float, sd: float, codes: list[str]) -> list[Flag]:
+    if not np.isfinite(value):
+        return [Flag("not_facing", "failed", "value")]
+    return [Flag(code, "review", "value") for code in codes + ["no_interval"] * (not np.isfinite(sd))]
 
 
 def _spread(value: float, samples: np.ndarray, scale: float) -> tuple[float, np.ndarray]:
@@ -221,12 +276,3 @@ def _spread(value: float, samples: np.ndarray, scale: float) -> tuple[float, np.
         return np.nan, np.empty(0)
     deviations = scale * (samples - samples.mean())
     return float(np.sqrt(deviations @ deviations / (len(samples) - 1))), value + deviations
-
-
-def _judge(instance: Instance, value: float, sd: float, doubts: list[str]) -> tuple[Status, str]:
-    """A measure's status and its reasons, the instance's first."""
-    reasons = [instance.message] if instance.status != "ok" else []
-    if not np.isfinite(value):
-        return "failed", " ".join([*reasons, "The bones do not face each other here."]).strip()
-    reasons += doubts if np.isfinite(sd) else [*doubts, "There are too few samples for an interval."]
-    return "review" if reasons else "ok", " ".join(reasons).strip()

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from napari_alssm.detection.detection import Detection
 from napari_alssm.fitting.draws import Draws
 from napari_alssm.fitting.fit import Fit
+from napari_alssm.quality.flags import Flag
 
 
 @dataclass(frozen=True, eq=False)
 class InstanceFit:
     """An instance's automatic fit: where every method, and every correction, starts.
 
-    A method that draws outlines of its own adds them as `reported`, with any `doubts` about them.
+    A method that draws outlines of its own adds them as `reported`, with any `flags` about them.
     """
 
     detection: Detection
@@ -19,4 +20,4 @@ class InstanceFit:
     draws: Draws
     seed: int
     reported: Draws | None = None
-    doubts: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()

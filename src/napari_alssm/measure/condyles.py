@@ -17,9 +17,7 @@ LOCATIONS = np.linspace(-0.05, 1.05, 221)
 
 COMPARTMENTS = {"medial": (0.10, 0.35), "lateral": (0.65, 0.90)}
 
-UNSIDED = "Medial and lateral could not be told apart; a right knee was assumed."
-CUT_OFF = "An epicondyle is out of frame."
-OFF_PLATEAU = "This location lies beyond the plateau's edge."
+UNSIDED, CUT_OFF, OFF_PLATEAU = "unsided", "out_of_frame", "off_plateau"
 
 
 @dataclass(frozen=True, eq=False)

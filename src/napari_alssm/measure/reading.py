@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_alssm.geometry.outline import Spacing, pixel_aspect
 
-OVERLAP = "The bones overlap in projection."
+OVERLAP = "overlap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Reading:
     power
         1 for a length, 2 for an area, 0 for a ratio.
     doubts
-        For each reason to review the value, which samples it applies to.
+        For the flag code of each reason to review the value, which samples it applies to.
     """
 
     values: np.ndarray

@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.metal import shows_metal
 from napari_alssm.fitting.draws import Draws
 from napari_alssm.fitting.fit import EdgeNoise
 from napari_alssm.priors.template import Template
+from napari_alssm.quality.flags import Flag
 
 # Shares of the held-out cases' median: of support and of resemblance, and then of the sd.
 FAILED = {"detected": (0.65, 0.22), "plain": (0.7, 0.37), "far-fetched": (0.85, 0.55)}
@@ -52,27 +54,29 @@ class Calibration:
             and detection.resemblance >= resemblance * self.resemblance
         )
 
-    def list_doubts(
-        self, detection: Detection, draws: Draws, template: Template, names: tuple[str, ...]
-    ) -> list[str]:
+    def flag_fit(
+        self, detection: Detection, draws: Draws, template: Template, anatomy: Anatomy
+    ) -> list[Flag]:
         """The reasons, if any, for which a person should look at a fit."""
-        doubts = [f"The {names[bone]} was not recognised." for bone in detection.unrecognised]
-        doubts += [
-            f"The frame cuts the joint of {names[a]} and {names[b]}."
-            for a, b in _list_cut_joints(detection, draws, template)
-        ]
+        names, joints = anatomy.bone_names, {frozenset(joint.bones): joint.name for joint in anatomy.joints}
+        flags = [Flag("not_found", details={"bone": names[bone]}) for bone in detection.unrecognised]
+        for one, other in _list_cut_joints(detection, draws, template):
+            pair = {"first": names[one], "second": names[other]}
+            flags.append(
+                Flag("out_of_frame", "review", "film", pair, joints.get(frozenset(pair.values()), ""))
+            )
         if detection.logits.size and shows_metal(detection.pixels, detection.bone_logits > 0):
-            doubts.append("There seems to be metal on the bones.")
+            flags.append(Flag("metal", scope="film"))
         if detection.view.scale < min(1 / COARSEST_PIXEL, template.pixel_scale / 2):
-            doubts.append("The image's pixels are too large for this model.")
+            flags.append(Flag("coarse_pixels", scope="film"))
         if detection.support < DOUBTFUL_SUPPORT * self.support:
-            doubts.append("The bones' shapes are unlike those in training.")
+            flags.append(Flag("unusual_shape"))
         if detection.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
-            doubts.append("The image looks unlike those in training.")
+            flags.append(Flag("unusual_image"))
         for name, sd, usual in zip(names, average_sd(draws, template), self.sd, strict=False):
             if sd > DOUBTFUL_SD * usual:
-                doubts.append(f"The outline of {name} is {sd / usual:.1f} times as uncertain as usual.")
-        return doubts
+                flags.append(Flag("uncertain_outline", details={"bone": name, "ratio": float(sd / usual)}))
+        return flags
 
 
 def _list_cut_joints(detection: Detection, draws: Draws, template: Template) -> list[tuple[int, int]]:

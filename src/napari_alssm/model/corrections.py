@@ -1,52 +1,63 @@
 """Correcting a result: each of a person's points conditions the instance that it is nearest to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_alssm.errors import InputError
 from napari_alssm.fitting.correct import condition
 from napari_alssm.fitting.draws import draw_laplace
-from napari_alssm.result import Result
+from napari_alssm.fitting.linearised import unpack_posterior
+from napari_alssm.model.calibration import VarianceFactors
+from napari_alssm.priors.skeleton import SkeletonPrior
+from napari_alssm.priors.template import Template
+from napari_alssm.result import Instance, Result
 
-if TYPE_CHECKING:
-    from napari_alssm.fitting.instance_fit import InstanceFit
-    from napari_alssm.model.model import Model
+METHOD = "fit/default"
+"""A corrected result is always the default fit's posterior, given the points."""
+_OF_THE_SAMPLER = ("not_converged", "uncalibrated")
 
 
-def correct_result(model: Model, result: Result, points: np.ndarray, bones: Sequence[str | None]) -> Result:
+def correct_result(
+    result: Result,
+    points: np.ndarray,
+    bones: Sequence[str | None],
+    prior: SkeletonPrior,
+    template: Template,
+    factors: VarianceFactors,
+) -> Result:
     """The work of `Model.correct`. `bones` has an entry for each point."""
-    instance_fits, automatic = next(each.state for each in result.instances if each.bones)
-    owners = np.array([_find_owner(automatic, *each) for each in zip(points, bones, strict=True)], int)
-    own = [np.flatnonzero(owners == number) for number in range(len(instance_fits))]
-    corrected = automatic
-    if len(points):
-        anew = [
-            _condition(model, instance_fit, points[chosen], [bones[each] for each in chosen.tolist()])
-            for instance_fit, chosen in zip(instance_fits, own, strict=True)
-        ]
-        corrected = model.report(instance_fits[0].detection.view.image, anew, "fit/default")
-    instances = [
-        replace(instance, anchors=points[chosen], state=(instance_fits, automatic))
-        for instance, chosen in zip(corrected.instances, own, strict=False)
-    ]
-    return replace(corrected, instances=(*instances, *automatic.instances[len(instance_fits) :]))
+    if not len(points) and not len(result.anchors):
+        return result
+    owners = np.array([_find_owner(result, *each) for each in zip(points, bones, strict=True)], int)
+    names = result.anatomy.bone_names
 
+    def correct(number: int, instance: Instance) -> Instance:
+        own = np.flatnonzero(owners == number).tolist()
+        if not instance.bones or (result.method == METHOD and not own and not len(instance.anchors)):
+            return instance
+        if not instance.posterior:
+            raise InputError(
+                f"This result of {result.image or 'the image'} holds no posterior: fit it again."
+            )
+        fit, sd, view, seed, noise_factor = unpack_posterior(instance.posterior, prior)
+        named = tuple(bones[each] for each in own)
+        if own:
+            numbers = [names.index(name) if name else None for name in named]
+            fit = condition(fit, sd, template, view.from_image(points[own]), numbers)
+        draws = draw_laplace(fit, template, seed)
+        return replace(
+            instance,
+            bones=draws.to_bones(view, template, names, factors.points * noise_factor),
+            flags=tuple(flag for flag in instance.flags if flag.code not in _OF_THE_SAMPLER),
+            anchors=points[own],
+            anchor_bones=named,
+            measures=None,
+        )
 
-def _condition(
-    model: Model, instance_fit: InstanceFit, points: np.ndarray, bones: Sequence[str | None]
-) -> InstanceFit:
-    draws = None
-    if len(points):
-        numbers = [model.anatomy.bone_names.index(name) if name else None for name in bones]
-        anchors = instance_fit.detection.view.from_image(points)
-        fit = condition(instance_fit.fit, instance_fit.draws.sd, model.template, anchors, numbers)
-        draws = draw_laplace(fit, model.template, instance_fit.seed)
-    return replace(instance_fit, reported=draws, doubts=())
+    instances = tuple(correct(*each) for each in enumerate(result.instances))
+    return replace(result, instances=instances, method=METHOD, interval_scales=factors.measures)
 
 
 def _find_owner(result: Result, point: np.ndarray, bone: str | None) -> int:

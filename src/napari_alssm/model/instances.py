@@ -10,9 +10,8 @@ from napari_alssm.detection.hands import FINGERS
 from napari_alssm.geometry.outline import Side
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.side import settle_side
+from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Instance
-
-UNSURE_NAME = "Too little of the hand was recognised to be sure which finger this is."
 
 
 def sort_detections(detections: Sequence[Detection]) -> list[Detection]:
@@ -30,7 +29,7 @@ def sort_detections(detections: Sequence[Detection]) -> list[Detection]:
 def name_instances(
     image: Radiograph, anatomy: Anatomy, detections: Sequence[Detection], knows_side: bool
 ) -> list[Instance]:
-    """An instance without bones for each detection, with the doubts about its name as its message.
+    """An instance without bones for each detection, with the doubts about its name as its flags.
 
     A side that is stated for the image can be that of one limb only, so with two the convention decides.
     """
@@ -48,7 +47,7 @@ def name_instances(
             Instance(
                 name if names[name] == 1 else f"{name}-{names[name]}",
                 (),
-                message=" ".join([*side.doubts, *[UNSURE_NAME] * bool(place and not place.is_sure)]),
+                flags=side.flags + (Flag("unsure_name", scope="film"),) * bool(place and not place.is_sure),
                 side=side.side,
                 side_source=side.source,
                 appears_as=side.appears_as,
@@ -57,7 +56,7 @@ def name_instances(
         )
     twice = {name for name, count in names.items() if count > 1 and name != anatomy.name}
     return [
-        replace(each, message=f"{each.message} Two limbs look {each.side}.".strip())
+        replace(each, flags=(*each.flags, Flag("same_side", "review", "film", {"side": each.side})))
         if each.name.rstrip("-0123456789") in twice
         else each
         for each in instances
@@ -77,8 +76,7 @@ def list_missing_fingers(detections: Sequence[Detection], instances: Sequence[In
             instance,
             name=instance.name.replace(place.finger, finger),
             bones=(),
-            status="failed",
-            message=f"The {finger} finger is missing: it is out of view, or was not recognised.",
+            flags=(Flag("not_found", "failed", details={"finger": finger}),),
         )
         for hand, (place, instance) in hands.items()
         for finger in FINGERS

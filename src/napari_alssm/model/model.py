@@ -23,6 +23,7 @@ from napari_alssm.evidence.potentials import Potential
 from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
 from napari_alssm.fitting.fit import find_visible, fit_image_curve
 from napari_alssm.fitting.instance_fit import InstanceFit
+from napari_alssm.fitting.linearised import pack_posterior
 from napari_alssm.fitting.paper_fit import draw_smooth_offsets, fit_generated_shape, make_potentials
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
@@ -40,6 +41,7 @@ from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
 from napari_alssm.progress import ProgressCallback, ignore_progress
+from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Result
 from napari_alssm.sampling.snapshot import DrawsCallback
 from napari_alssm.threads import map_in_threads, single_threaded_blas
@@ -192,7 +194,10 @@ class Model:
             raise InputError(f"{result.image or 'The image'} has no fit by this model to correct.")
         if not np.isfinite(points).all() or len(bones) not in (0, len(points)) or set(bones) - {None, *names}:
             raise InputError(f"A correction needs finite points, each on one of {', '.join(names)}.")
-        return correct_result(self, result, points, bones or [None] * len(points))
+        factors = self.calibration.variance_factors.get("fit/default", VarianceFactors())
+        return correct_result(
+            result, points, bones or [None] * len(points), self.prior, self.template, factors
+        )
 
     @single_threaded_blas
     def edge_maps(self, image: Radiograph, truth: Sequence[Outline] = (), box: Box | None = None) -> EdgeMaps:
@@ -202,7 +207,7 @@ class Model:
         """
         instance_fits = self.find(image, box)
         if not instance_fits:
-            raise InputError(self._say_not_found(image))
+            raise InputError(self._flag_not_found(image).message)
         detection = instance_fits[0].detection
         return map_edges(detection, self.anatomy.bone_names, self._order(truth, detection))
 
@@ -256,29 +261,26 @@ class Model:
         )
         result = replace(result, image_shape=image.pixels.shape)
         if not instance_fits:
-            return replace(result, message=self._say_not_found(image))
+            return replace(result, flags=(self._flag_not_found(image),))
         detections, instances = [each.detection for each in instance_fits], []
         named = name_instances(image, self.anatomy, detections, self.template.knows_side)
         for instance_fit, detection, instance in zip(instance_fits, detections, named, strict=True):
-            doubts = [
-                *self.calibration.list_doubts(detection, instance_fit.draws, self.template, names),
-                instance.message,
-                *instance_fit.doubts,
-            ]
-            widen = variance_factors.points * self.calibration.allow_for_noise(detection)
+            flags = self.calibration.flag_fit(detection, instance_fit.draws, self.template, self.anatomy)
+            noise_factor = self.calibration.allow_for_noise(detection)
             bones = (instance_fit.reported or instance_fit.draws).to_bones(
-                detection.view, self.template, names, widen
+                detection.view, self.template, names, variance_factors.points * noise_factor
             )
-            message = " ".join(filter(None, doubts))
             instances.append(
-                replace(instance, bones=bones, status="review" if message else "ok", message=message)
+                replace(
+                    instance,
+                    bones=bones,
+                    flags=(*flags, *instance.flags, *instance_fit.flags),
+                    out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
+                    posterior=pack_posterior(instance_fit, noise_factor),
+                )
             )
         missing = list_missing_fingers(detections, named) if whole else []
-        automatic = replace(
-            result, instances=(*instances, *missing), interval_scales=variance_factors.measures
-        )
-        live = [replace(each, state=(instance_fits, automatic)) for each in instances]
-        return replace(automatic, instances=(*live, *missing))
+        return replace(result, instances=(*instances, *missing), interval_scales=variance_factors.measures)
 
     def _order(self, outlines: Sequence[Outline], detection: Detection) -> list[Outline | None]:
         """For each bone, the outline of that name that lies nearest to the detected one."""
@@ -292,6 +294,6 @@ class Model:
             for name, centre in zip(self.anatomy.bone_names, centres, strict=True)
         ]
 
-    def _say_not_found(self, image: Radiograph) -> str:
-        names = ", ".join(self.anatomy.bone_names)
-        return f"This model's bones ({names}) were not found in {image.name or 'the image'}."
+    def _flag_not_found(self, image: Radiograph) -> Flag:
+        details = {"bones": ", ".join(self.anatomy.bone_names), "image": image.name or "the image"}
+        return Flag("not_found", "failed", "film", details)

@@ -25,6 +25,7 @@ from napari_alssm.model.problems import (
     summarise_draws,
 )
 from napari_alssm.progress import Progress, ProgressCallback
+from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Result
 from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_chains
 from napari_alssm.sampling.coarse import list_blocks
@@ -38,7 +39,6 @@ WARM_UP, MOST_DRAWS = 100, 5000
 PAPER_SWEEPS = 2000
 SHAPE_BLOCKS = 8
 SHOWN = 20
-UNCALIBRATED = "Training did not calibrate the intervals of this prior and evidence."
 
 
 def walk_hamiltonian(problem: Problem, seed: int, draws: int = MOST_DRAWS) -> Iterator[Batch]:
@@ -131,12 +131,13 @@ class Tally:
         return np.concatenate(batch.positions)[batch.log_densities.argmax()]
 
 
-def _doubt_convergence(snapshot: Snapshot, stopped: bool) -> list[str]:
+def _flag_convergence(snapshot: Snapshot, stopped: bool) -> list[Flag]:
     if snapshot.converged:
         return []
     figures = f" (R-hat {snapshot.worst_rhat:.3f}, ESS {snapshot.least_ess:.0f})"
     ending = "was stopped" if stopped else "used all its draws"
-    return [f"The sampler {ending} before it converged{figures if np.isfinite(snapshot.worst_rhat) else ''}."]
+    details = {"ending": ending, "figures": figures if np.isfinite(snapshot.worst_rhat) else ""}
+    return [Flag("not_converged", "review", "value", details)]
 
 
 def sample_image(
@@ -182,10 +183,10 @@ def sample_image(
     walk, instance_fits = walk_as_paper if preset == "seise" else walk_hamiltonian, []
     for number, (instance_fit, problem) in enumerate(posed):
         batches = walk(problem, seed) if draws is None else walk(problem, seed, draws)
-        drawn, doubts = _run_to_convergence(model, problem, batches, partial(tell, number), stop)
-        doubts += [UNCALIBRATED] * (method not in model.calibration.variance_factors)
+        drawn, flags = _run_to_convergence(model, problem, batches, partial(tell, number), stop)
+        flags += [Flag("uncalibrated", scope="value")] * (method not in model.calibration.variance_factors)
         instance_fit = instance_fit or find_without_network(model, problem, drawn, seed)
-        instance_fits.append(replace(instance_fit, reported=drawn, doubts=tuple(doubts)))
+        instance_fits.append(replace(instance_fit, reported=drawn, flags=tuple(flags)))
     return model.report(image, instance_fits, method, whole=box is None)
 
 
@@ -195,7 +196,7 @@ def _run_to_convergence(
     batches: Iterator[Batch],
     tell: Callable[[Snapshot], None],
     stop: Event | None,
-) -> tuple[Draws, list[str]]:
+) -> tuple[Draws, list[Flag]]:
     """One instance's draws, and the doubts about them."""
     tally, fraction = Tally(model, problem), 0.0
     for batch in batches:
@@ -207,4 +208,4 @@ def _run_to_convergence(
             break
     target, modes = problem.target, (problem.mode, find_mode(problem.target, tally.best))
     problem = replace(problem, mode=max(modes, key=lambda mode: target(mode)[0]))
-    return summarise_draws(model, problem, tally.parameters), _doubt_convergence(snapshot, stopped)
+    return summarise_draws(model, problem, tally.parameters), _flag_convergence(snapshot, stopped)

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from napari_alssm.geometry.outline import Side
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.quality.flags import Flag
 
 
 class SideVerdict(NamedTuple):
     side: Side | None
     source: str
     appears_as: Side | None
-    doubts: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
 
 
 def settle_side(image: Radiograph, appears_as: Side | None) -> SideVerdict:
@@ -18,11 +19,10 @@ def settle_side(image: Radiograph, appears_as: Side | None) -> SideVerdict:
 
     A shape cannot tell a right limb from a flipped left one, so a conflict is for a person to settle.
     """
-    doubts: tuple[str, ...] = (image.side_conflict,) if image.side_conflict else ()
-    if appears_as is None:
-        return SideVerdict(image.side, image.side_source, None, doubts)
-    if image.side is None:
+    conflicts = [{"text": image.side_conflict}] if image.side_conflict else []
+    if appears_as is not None and image.side is None:
         return SideVerdict(appears_as, "convention", appears_as)
-    if image.side != appears_as:
-        doubts += (f"The side is {image.side} by {image.side_source}, but the bones look {appears_as}.",)
-    return SideVerdict(image.side, image.side_source, appears_as, doubts)
+    if appears_as is not None and image.side != appears_as:
+        conflicts.append({"side": str(image.side), "source": image.side_source, "appears_as": appears_as})
+    flags = tuple(Flag("side_conflict", "review", "film", details) for details in conflicts)
+    return SideVerdict(image.side, image.side_source, appears_as, flags)

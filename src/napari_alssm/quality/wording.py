@@ -1,0 +1,48 @@
+"""The sentence of each flag, by its code, severity and scope. Stored results hold only the flag."""
+
+WORDING = {
+    ("not_found", "failed", "film"): "This model's bones ({bones}) were not found in {image}.",
+    ("not_found", "failed", "outline"): (
+        "The {finger} finger is missing: it is out of view, or was not recognised."
+    ),
+    ("not_found", "failed", "value"): "Missing: {bones}.",
+    ("not_found", "review", "outline"): "The {bone} was not recognised.",
+    ("out_of_frame", "failed", "film"): "Missing, being out of frame: {bones}.",
+    ("out_of_frame", "review", "film"): "The frame cuts the joint of {first} and {second}.",
+    ("out_of_frame", "review", "value"): "An epicondyle is out of frame.",
+    ("metal", "review", "film"): "There seems to be metal on the bones.",
+    ("coarse_pixels", "review", "film"): "The image's pixels are too large for this model.",
+    ("side_conflict", "review", "film"): "The side is {side} by {source}, but the bones look {appears_as}.",
+    ("same_side", "review", "film"): "Two limbs look {side}.",
+    ("unsure_name", "review", "film"): (
+        "Too little of the hand was recognised to be sure which finger this is."
+    ),
+    ("unusual_shape", "review", "outline"): "The bones' shapes are unlike those in training.",
+    ("unusual_image", "review", "outline"): "The image looks unlike those in training.",
+    ("uncertain_outline", "review", "outline"): (
+        "The outline of {bone} is {ratio:.1f} times as uncertain as usual."
+    ),
+    ("not_converged", "review", "value"): "The sampler {ending} before it converged{figures}.",
+    ("uncalibrated", "review", "value"): (
+        "Training did not calibrate the intervals of this prior and evidence."
+    ),
+    ("overlap", "review", "value"): "The bones overlap in projection.",
+    ("unsided", "review", "value"): "Medial and lateral could not be told apart; a right knee was assumed.",
+    ("off_plateau", "review", "value"): "This location lies beyond the plateau's edge.",
+    ("not_facing", "failed", "value"): "The bones do not face each other here.",
+    ("no_interval", "review", "value"): "There are too few samples for an interval.",
+    ("no_interval", "note", "value"): "A drawn outline gives no interval.",
+    ("no_measure", "note", "value"): "There is nothing to measure on these outlines.",
+    ("rejected", "failed", "value"): "Rejected: {reason}",
+    ("side_changed", "review", "film"): "The side has changed since this result was made.",
+    ("spacing_changed", "review", "film"): "The pixels' shape has changed since this result was made.",
+    ("unclear_order", "failed", "value"): (
+        "The visits' order is unclear: number them, date them as 2024-01-31, or name one baseline."
+    ),
+    ("repeated_visit", "failed", "value"): (
+        "One visit has several images of this joint: tell them apart by side or site in cases.csv."
+    ),
+    ("no_baseline", "failed", "value"): "This joint has no value at baseline.",
+    ("not_comparable", "failed", "value"): "The two visits differ in {differences}.",
+    ("no_spacing", "review", "value"): "In pixels, a change is real only if both images have the same scale.",
+}

@@ -16,25 +16,27 @@ from scipy.spatial import cKDTree
 from skimage.measure import find_contours
 
 import napari_alssm as alssm
+from napari_alssm.evaluation.outline_error import FAILURE, MARGIN, compare_outlines
 from napari_alssm.geometry.distance import find_nearest, inside_frame, pixel_centres
 from napari_alssm.geometry.outline import resample
-from napari_alssm.study.outline_error import FAILURE, MARGIN, compare_outlines
 
 AWAY = 5.0
 """After a correction, outline within this many pixels of a placed point is not scored."""
 
 
-def trace_network(result: alssm.Result, passes: int) -> list[alssm.Outline]:
+def trace_network(model: alssm.Model, image: alssm.Radiograph, passes: int) -> list[alssm.Outline]:
     """The longest zero contour of the very logits that the fit used, or of their first pass alone."""
-    sighting = result.instances[0].state[0][0].sighting
-    view = sighting.view
+    detection = model.find(alssm.Radiograph(image.pixels))[0].detection
+    view = detection.view
     seen = view.sees(pixel_centres(view.shape), 0).reshape(view.shape)
     logits = np.pad(
-        np.where(seen, sighting.logits[:passes, :-1].mean(axis=0), -9), ((0,), (1,), (1,)), constant_values=-9
+        np.where(seen, detection.logits[:passes, :-1].mean(axis=0), -9),
+        ((0,), (1,), (1,)),
+        constant_values=-9,
     )
     return [
         alssm.Outline(name, view.to_image(max(find_contours(each, 0), key=len) - 1), closed=True)
-        for name, each in zip(result.anatomy.bone_names, logits, strict=True)
+        for name, each in zip(model.anatomy.bone_names, logits, strict=True)
     ]
 
 
@@ -59,7 +61,7 @@ def score_labels(dataset: str, *paths: str) -> None:
             seconds.append(time.perf_counter() - start)
             methods = {"fit": result.outlines}
             for name, passes in (("network", 1), ("network, both passes", 2)):
-                methods[name] = trace_network(result, passes) if result.instances else []
+                methods[name] = trace_network(model, image, passes) if result.instances else []
             methods["preset alssm"] = model.fit(image, preset="alssm").outlines
             for label in case.outlines:
                 row = {

@@ -6,16 +6,16 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from napari_alssm.training.patches import Lesson
+from napari_alssm.training.unet.patches import TrainingSample
 
 
-def hide_fibula(lesson: Lesson, rng: np.random.Generator) -> Lesson:
-    """The lesson of a right knee, with what lies lateral to the tibia slid behind it. Shadows add."""
-    rows, columns = np.indices(lesson.pixels.shape)
-    tibia, middle = lesson.distances[1].astype(np.float32), lesson.pixels.shape[1] // 2
-    spines = np.argmax((tibia[:, middle] < 0) & lesson.labelled[1, :, middle])
+def hide_fibula(sample: TrainingSample, rng: np.random.Generator) -> TrainingSample:
+    """The sample of a right knee, with what lies lateral to the tibia slid behind it. Shadows add."""
+    rows, columns = np.indices(sample.pixels.shape)
+    tibia, middle = sample.distances[1].astype(np.float32), sample.pixels.shape[1] // 2
+    spines = np.argmax((tibia[:, middle] < 0) & sample.labelled[1, :, middle])
     shift = rng.uniform(8, 36) * expit((rows - spines - 32) / 4) * (columns < middle)
-    pixels, source = lesson.pixels, [rows, columns - shift]
+    pixels, source = sample.pixels, [rows, columns - shift]
     moved, was_outside = (
         ndimage.map_coordinates(each, source, order=1, mode="nearest")
         for each in (pixels, expit(2 * tibia - 3))
@@ -25,4 +25,4 @@ def hide_fibula(lesson: Lesson, rng: np.random.Generator) -> Lesson:
     shadow = was_outside * np.maximum(moved - tissue, 0) * np.minimum(shift / 8, 1)
     inside = expit(3 - 2 * tibia)
     slid = inside * (pixels + rng.uniform(0.25, 0.6) * shadow) + (1 - inside) * moved
-    return replace(lesson, pixels=slid.astype(np.float32))
+    return replace(sample, pixels=slid.astype(np.float32))

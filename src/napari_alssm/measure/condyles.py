@@ -23,9 +23,7 @@ MINIMUM_SPANS = {"medial": (0.0, 0.30), "lateral": (0.70, 0.90)}
 RIM_LOCATION = 0.2
 """Where on the medial plateau the OAI's rim distances fit the visible rim."""
 
-UNSIDED = "Medial and lateral could not be told apart; a right knee was assumed."
-CUT_OFF = "An epicondyle is out of frame."
-OFF_PLATEAU = "This location lies beyond the plateau's edge."
+UNSIDED, CUT_OFF, OFF_PLATEAU = "unsided", "out_of_frame", "off_plateau"
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.assemble import assemble_model, learn_priors
 from napari_alssm.training.examples import list_examples
 from napari_alssm.training.start import start_network
+from napari_alssm.training.training_samples import prepare_training_sample
 from napari_alssm.training.training_set import TrainingSet, arrange_training_set
 from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, masked_loss, train_network
 from napari_alssm.training.unet.patches import SMALL_PATCH
@@ -117,9 +118,10 @@ def train_weights(
     real, phantoms = (
         training_set.choose_training_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
     )
-    for index in np.flatnonzero(come_from(training_set, CLINIC)).repeat(CLINIC_COPIES).tolist():
-        sample = training_set.training_samples[index]
-        real += [sample, hide_fibula(sample, rng)]
+    for index in np.flatnonzero(come_from(training_set, CLINIC)).tolist():
+        on_image = [each for each in training_set.examples if each.case is training_set.examples[index].case]
+        sample = prepare_training_sample(training_set.geometry, index, on_image, training_set.anatomy.bone_names, True)[0]
+        real += [each for _ in range(CLINIC_COPIES) for each in (sample, hide_fibula(sample, rng))]
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)
     training_samples = [*real, *phantoms]

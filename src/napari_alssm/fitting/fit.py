@@ -124,19 +124,19 @@ def _find_longest_run(seen: np.ndarray) -> np.ndarray:
     return np.roll(runs == 1 + np.bincount(runs)[1:].argmax(), start)
 
 
+def smooth_profiles(points: np.ndarray, template: Template) -> tuple[np.ndarray, np.ndarray]:
+    """The origins and directions of the normal profiles of (bones, points, 2) outlines."""
+    origins = np.array([blur_curve(*each, PROFILE_SMOOTHING) for each in zip(points, template.closed, strict=True)])
+    return origins, template.normals(origins)
+
+
 def fit_image_curve(detection: Detection, template: Template, prior: SkeletonPrior, noise: EdgeNoise) -> Fit:
     """Carry on from a detection with `prior`, whose shapes each begin with the detection's latent point."""
     parameters = np.zeros(prior.size)
     parameters[: prior.pose.size] = detection.parameters[: prior.pose.size]
     for block, rough in zip(prior.blocks, detection.prior.blocks, strict=True):
         parameters[block][: rough.stop - rough.start] = detection.parameters[rough]
-    points = np.array(
-        [
-            blur_curve(bone, closed, PROFILE_SMOOTHING)
-            for bone, closed in zip(detection.points, template.closed, strict=True)
-        ]
-    )
-    normal_profiles = template.normals(points)
+    points, normal_profiles = smooth_profiles(detection.points, template)
     for reach in (16, *[8] * 5):
         edges = read_edges(detection, points, normal_profiles, noise, reach)
         fit = fit_along_normals(

@@ -55,15 +55,11 @@ def inside_frame(points: np.ndarray, shape: tuple[int, ...], margin: float = 0.0
     )
 
 
-def cast_rays(points: np.ndarray, ways: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where lines through (N, 2) points first meet an open polyline, in either direction.
-
-    Returns the signed distance along each unit way, infinite for a miss, and the fractional vertex index.
-    """
+def cast_rays(points: np.ndarray, ways: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """The signed distance along unit `ways` from (N, 2) points to an open polyline; infinite for a miss."""
     turned = (to_complex(curve) - to_complex(points)[:, None]) * to_complex(ways).conj()[:, None]
     before, after = turned[:, :-1], turned[:, 1:]
     crosses = (before.imag > 0) != (after.imag > 0)
     shares = before.imag / np.where(crosses, before.imag - after.imag, 1)
     distances = np.where(crosses, before.real + shares * (after.real - before.real), np.inf)
-    first = np.arange(len(points)), np.abs(distances).argmin(axis=1)
-    return distances[first], first[1] + np.clip(shares[first], 0, 1)
+    return distances[np.arange(len(points)), np.abs(distances).argmin(axis=1)]

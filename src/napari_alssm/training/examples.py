@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.errors import InputError
@@ -23,7 +24,10 @@ LABEL_MARGIN = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """One knee or finger: smoothed `outlines` in image pixels, and the names of those `cut` by the frame."""
+    """One knee or finger: smoothed `outlines` in image pixels, and the names of those `cut` by the frame.
+
+    `rims` are as they were drawn.
+    """
 
     case: Case
     outlines: dict[str, Outline]
@@ -32,6 +36,7 @@ class Example:
     shape: tuple[int, ...]
     spacing: Spacing | None
     sharpness: float
+    rims: dict[str, Outline] = field(default_factory=dict)
 
     def isotropic(self, bone: str) -> np.ndarray:
         """A bone's curve in isotropic pixels, at equal arc length."""
@@ -45,10 +50,12 @@ def _tidy(outline: Outline, shape: tuple[int, ...]) -> tuple[Outline, bool]:
     depth = frame_depth(points, shape)
     is_level = np.abs(np.gradient(depth)) < 0.5 * np.linalg.norm(np.gradient(points, axis=0), axis=1)
     clear = np.flatnonzero(depth > np.where(is_level, 2.5, 1) * LABEL_MARGIN)
-    if outline.closed or len(clear) < 10:
-        return Outline(outline.name, points, outline.closed), False
-    kept = points[clear[0] : clear[-1] + 1]
-    return Outline(outline.name, resample(kept, False, CURVE_POINTS), False), len(kept) < len(points)
+    is_cut = False
+    if not outline.closed and len(clear) >= 10:
+        is_cut = bool(clear[-1] + 1 - clear[0] < len(points))
+        points = resample(points[clear[0] : clear[-1] + 1], False, CURVE_POINTS)
+    sd = None if outline.sd is None else outline.sd[KDTree(outline.points).query(points)[1]]
+    return Outline(outline.name, points, outline.closed, sd=sd), is_cut
 
 
 def measure_sharpness(pixels: np.ndarray) -> float:
@@ -77,7 +84,8 @@ def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
         side = named if len(instances) > 1 else image.side or named
         outlines = {bone: outline for bone, (outline, _) in bones.items()}
         cut = frozenset(bone for bone, (_, is_cut) in bones.items() if is_cut)
-        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing, sharpness))
+        rims = {each.name: each for each in case.outlines if each.instance == name and each.name in anatomy.rims.values()}
+        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing, sharpness, rims))
     return examples
 
 

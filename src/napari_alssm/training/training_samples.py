@@ -27,14 +27,15 @@ def spread_examples(count: int) -> range:
 
 
 def prepare_training_sample(
-    geometry: Geometry, index: int, on_image: Sequence[Example], names: Sequence[str]
-) -> tuple[TrainingSample, np.ndarray, np.ndarray]:
+    geometry: Geometry, index: int, on_image: Sequence[Example], names: Sequence[str], wide: bool
+) -> tuple[TrainingSample, np.ndarray, np.ndarray, bool]:
     """One example's training sample, the intensity profiles across its outlines, and where they were seen.
 
-    `on_image` is every example on its image: a second knee is bone too.
+    Last comes whether its bones are dark. `on_image` is every example on its image: a second knee is bone too.
+    A `wide` sample keeps its surroundings.
     """
     image, template = on_image[0].case.read(), geometry.template
-    surroundings = SURROUNDINGS if index in spread_examples(len(geometry.placements)) else 0
+    surroundings = SURROUNDINGS if wide else 0
     tight = geometry.view_of(index, image)
     corners = tight.from_image(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * image.pixels.shape)
     whole = 2 * np.abs(corners - tight.centre).max(axis=0)
@@ -46,7 +47,7 @@ def prepare_training_sample(
     points += view.centre - tight.centre
     drawn &= view.sees(points)
     profiles = read_profiles(pixels, points, template.normals(points))
-    if is_bone_dark(profiles, drawn):
+    if inverted := is_bone_dark(profiles, drawn):
         pixels, profiles = -pixels, -profiles
 
     distances = np.full((len(names) + 1, *view.shape), 99, np.float32)
@@ -64,4 +65,4 @@ def prepare_training_sample(
     if template.knows_side and len(on_image) == 1:
         labelled[-1] = np.any(labelled & (distances < 0), axis=0)
     labelled &= view.sees(pixel_centres(view.shape), LABEL_MARGIN).reshape(view.shape)
-    return TrainingSample(pixels, distances.astype(np.float16), labelled), profiles, drawn
+    return TrainingSample(pixels, distances.astype(np.float16), labelled), profiles, drawn, inverted

@@ -23,7 +23,7 @@ from napari_alssm.training.unet.patches import TrainingSample
 class TrainingSet:
     """Examples with their training samples, in one order. `held` marks those kept back for calibration.
 
-    `source` names the dataset.
+    `source` names the dataset, and `inverted` marks the examples whose bones are dark.
     """
 
     source: str
@@ -34,6 +34,7 @@ class TrainingSet:
     training_samples: tuple[TrainingSample, ...]
     narrowed: dict[int, TrainingSample]
     template: Template
+    inverted: tuple[bool, ...]
 
     def choose_training_samples(self, chosen: np.ndarray) -> list[TrainingSample]:
         """The training samples of the chosen examples: two thirds as they are, and one third narrowed."""
@@ -76,18 +77,18 @@ def arrange_training_set(
     on_image = defaultdict(list)
     for example in examples:
         on_image[example.case.path].append(example)
-    prepared = []
+    prepared, wide = [], spread_examples(len(examples))
     for index, example in enumerate(examples):
         progress(Progress("Preparing images", 0.02))
         prepared.append(
-            prepare_training_sample(geometry, index, on_image[example.case.path], anatomy.bone_names)
+            prepare_training_sample(geometry, index, on_image[example.case.path], anatomy.bone_names, index in wide)
         )
-    training_samples, profiles, drawn = zip(*prepared, strict=True)
+    training_samples, profiles, drawn, inverted = zip(*prepared, strict=True)
     seen = np.array(drawn)[~held, ..., None]
     usual = np.sum(np.array(profiles)[~held] * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
     rng = np.random.default_rng(seed)
     narrowed = {
-        index: narrow_joints(training_samples[index], rng) for index in spread_examples(len(training_samples))
+        index: narrow_joints(training_samples[index], rng) for index in wide
     }
     return TrainingSet(
         source,
@@ -98,4 +99,5 @@ def arrange_training_set(
         training_samples,
         narrowed,
         replace(geometry.template, profiles=usual),
+        inverted,
     )

@@ -1,0 +1,112 @@
+"""The fine stage: the joint surfaces are read again from the film's own pixels, and the fit follows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from napari_alssm.detection.detection import Detection
+from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
+from napari_alssm.evidence.strips import OFFSETS, Surfaces, summarise_offsets
+from napari_alssm.fitting.draws import SAMPLES, Draws
+from napari_alssm.fitting.fit import ERROR_LENGTH, Fit, fit_along_normals
+from napari_alssm.posterior import Posterior
+from napari_alssm.priors.template import Template
+
+if TYPE_CHECKING:
+    from napari_alssm.evidence.fine_network import FineNetwork
+
+
+class FineEdges(NamedTuple):
+    """What the fine network reads along the normal profiles through (bones, points, 2) `origins`.
+
+    `offsets` and their `spreads` are (2, bones, points), for the margin and then the rim, in view pixels.
+    """
+
+    origins: np.ndarray
+    offsets: np.ndarray
+    spreads: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class FineError:
+    """The fine network's error at each of (bones, points), in view pixels.
+
+    The margin usually lies `bias` outside the network's. Its sd is the root sum of squares of `floor` and of
+    `scale` times the network's own spread.
+    """
+
+    bias: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)), repr=False)
+    floor: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)), repr=False)
+    scale: np.ndarray = field(default_factory=lambda: np.ones((1, 1)), repr=False)
+
+    def sd(self, spreads: np.ndarray) -> np.ndarray:
+        return np.hypot(self.floor, self.scale * spreads)
+
+
+@dataclass(frozen=True, eq=False)
+class FineStage:
+    """The fine network, where it reads, and how far it is trusted.
+
+    Attributes
+    ----------
+    zone : (bones, points) array
+        1 on a joint surface, falling to 0 beside it.
+    rimmed : (bones, points) boolean array
+        The points over which a rim is traced.
+    share
+        How far an edge moves from the U-net's to the fine network's.
+    """
+
+    weights: dict[str, np.ndarray]
+    zone: np.ndarray
+    rimmed: np.ndarray
+    share: float = 1.0
+    error: FineError = field(default_factory=FineError)
+    rim_error: FineError = field(default_factory=FineError)
+
+    @cached_property
+    def network(self) -> FineNetwork:
+        from napari_alssm.evidence.fine_network import restore_fine_network  # torch is slow to import
+
+        return restore_fine_network(self.weights)
+
+    def read(self, detection: Detection, fit: Fit, template: Template) -> FineEdges:
+        """The margins and rims near a fit's joint surfaces."""
+        surfaces = Surfaces(template, self.zone)
+        origins = surfaces.smooth(fit.points, fit.normal_profiles)
+        strip = surfaces.cut(detection.view, origins, fit.normal_profiles) * (-1 if detection.inverted else 1)
+        offsets, spreads = np.zeros((2, *self.zone.shape)), np.full((2, *self.zone.shape), np.ptp(OFFSETS))
+        probabilities = self.network.predict(surfaces.stack_channels(strip))
+        offsets[:, *surfaces.columns], spreads[:, *surfaces.columns] = summarise_offsets(probabilities)
+        return FineEdges(origins, offsets, spreads)
+
+    def sharpen(self, fit: Fit, fine: FineEdges, detection: Detection) -> Fit:
+        """The fit with the fine edges in its evidence, so that samplers and corrections have them too."""
+        (edges,) = fit.posterior.evidence
+        assert isinstance(edges, EdgeEvidence)
+        targets = fine.origins + (fine.offsets[0] + self.error.bias)[..., None] * fit.normal_profiles
+        shares = self.share * self.zone * (fit.visible & detection.view.sees(targets))
+        used = (edges.weights > 0) | (shares > 0.5)
+        shares = np.where(edges.weights > 0, shares, used)
+        weights = used * edges.weights ** (1 - shares) / self.error.sd(fine.spreads[0]) ** shares
+        targets = edges.targets + shares[..., None] * (targets - edges.targets)
+        edges = EdgeEvidence(targets, edges.normals, weights, link_neighbours(fit.points, used, ERROR_LENGTH))
+        posterior = Posterior(fit.posterior.prior, (edges,))
+        return fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
+
+    def draw_rims(self, fit: Fit, fine: FineEdges, seed: int) -> Draws:
+        """The rims' posterior. Each is an edge of its own, so its errors are independent of the outlines'."""
+        shown, rng = self.rimmed & fit.visible, np.random.default_rng([seed, 1])
+        offsets, sd = (
+            gaussian_filter1d(each * shown, 1.5) / (gaussian_filter1d(1.0 * shown, 1.5) + 1e-9)
+            for each in (fine.offsets[1] + self.rim_error.bias, self.rim_error.sd(fine.spreads[1]))
+        )
+        mean = fine.origins + offsets[..., None] * fit.normal_profiles
+        noise = gaussian_filter1d(rng.standard_normal((SAMPLES, *shown.shape)), 5, mode="wrap")
+        shown &= shown.sum(axis=1, keepdims=True) > 2
+        return Draws(mean, mean, sd * noise / noise.std(), sd, shown)

@@ -1,0 +1,66 @@
+"""Training the fine network."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.evidence.fine_network import FIRST_LAYER, SHARED_CHANNELS, FineNetwork
+from napari_alssm.evidence.strips import OFFSETS, ZOOM, Surfaces
+from napari_alssm.evidence.unet import export_weights, import_weights
+from napari_alssm.fitting.fine import FineStage
+from napari_alssm.model.model import Model
+from napari_alssm.training.fine.strips import LabelledStrip, StripSource
+from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, train_network
+
+LEAST_SD = 0.7 / ZOOM
+"""Of a label, in view pixels. A narrower target would fall between the samples."""
+RIM_WEIGHT = 0.3
+"""A rim is needed to a millimetre, and a margin to a tenth of one."""
+
+
+def start_fine_network(anatomy: Anatomy, source: Model | None, seed: int) -> FineNetwork:
+    """A network with a model's weights, if it has some. An unknown bone starts as that model's first."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = FineNetwork(len(anatomy.bones))
+    if source and source.fine:
+        known, weights = source.anatomy.bone_names, source.fine.weights
+        own = [SHARED_CHANNELS + (known.index(name) if name in known else 0) for name in anatomy.bone_names]
+        import_weights(network, weights | {FIRST_LAYER: weights[FIRST_LAYER][:, [*range(SHARED_CHANNELS), *own]]})
+    return network
+
+
+def offset_loss(logits: Tensor, offsets: Tensor, sd: Tensor) -> Tensor:
+    """Cross entropy with a Gaussian about each label, so that an unsure label teaches a wide spread.
+
+    The mean's distance from a sure label is added, which cross entropy hardly feels below one sample.
+    """
+    places, sd = torch.tensor(OFFSETS).to(logits), torch.sqrt(sd**2 + LEAST_SD**2)
+    weights = offsets.isfinite() * torch.tensor([[1], [RIM_WEIGHT]]).to(logits)
+    offsets = offsets.nan_to_num()
+    targets = torch.softmax(-0.5 * ((places - offsets[..., None]) / sd[..., None]) ** 2, dim=-1)
+    logs = logits.log_softmax(dim=-1)
+    misses = ((logs.exp() @ places - offsets).abs() / sd).clamp(max=2)
+    return torch.sum(weights * (0.5 * misses - torch.sum(targets * logs, dim=-1))) / (weights.sum() + 1)
+
+
+def train_fine_stage(
+    network: FineNetwork,
+    strips: Sequence[LabelledStrip],
+    surfaces: Surfaces,
+    steps: int,
+    seed: int,
+    report: Callable[[float, float], None],
+    pace: float = 1.0,
+) -> FineStage:
+    """The stage, before calibration. It traces a rim wherever a fair share of the labelled rims pass."""
+    draw = StripSource(strips, surfaces, np.random.default_rng(seed)).draw
+    plan = np.diff(np.linspace(0, steps, len(FIRST_RATES) + 1).round()).astype(int).tolist()
+    train_network(network, Course(draw, draw, offset_loss), Stage(FIRST_RATES, plan, np.inf, report, pace))
+    counts = np.sum([np.isfinite(each.offsets[1]) for each in strips], axis=0)
+    rimmed = np.zeros(surfaces.zone.shape, bool)
+    rimmed[surfaces.columns] = counts > 0.4 * counts.max()
+    return FineStage(export_weights(network), surfaces.zone, rimmed)

@@ -59,6 +59,10 @@ class Instance(Flagged):
         the image's right). Medial and lateral follow it. None if the model cannot tell.
     inverted
         Whether the image was found to be bone-dark, and was inverted.
+    rims
+        The open curve of each joint surface's rim that a measure needs, named `<bone>_rim`.
+    widest_sd
+        A width whose sd is larger, in pixels of the row spacing, needs review.
     out_of_frame
         The bones that are absent because the image ends.
     anchors, anchor_bones
@@ -81,6 +85,8 @@ class Instance(Flagged):
     anchor_bones: tuple[str | None, ...] = ()
     posterior: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     measures: tuple[Measure, ...] | None = field(default=None, repr=False)
+    rims: tuple[BonePosterior, ...] = ()
+    widest_sd: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,10 +233,12 @@ class Result(Flagged):
         from napari_alssm.measure.joints import read_joints, scale_reading
         from napari_alssm.measure.reading import to_pixels
 
+        curves = (*instance.bones, *instance.rims)
+        widest_sd = instance.widest_sd * (self.spacing or (1.0,))[0]
         readings = read_joints(
             self.anatomy,
-            {bone.name: np.concatenate([bone.mean[None], bone.samples]) for bone in instance.bones},
-            {bone.name: bone.closed for bone in instance.bones},
+            {bone.name: np.concatenate([bone.mean[None], bone.samples]) for bone in curves},
+            {bone.name: bone.closed for bone in curves},
             appears_as=instance.appears_as,
             spacing=self.spacing,
             image_shape=self.image_shape,
@@ -246,7 +254,10 @@ class Result(Flagged):
             value = float(values[0])
             sd, samples = _spread(value, values[1:], self.interval_scales.get(f"{joint.name}/{name}", 1.0))
             flags = [flag for flag in instance.flags if flag.joint in ("", joint.name)]
-            flags += _flag_value(value, sd, [code for code, applies in reading.doubts.items() if applies[0]])
+            codes = [code for code, applies in reading.doubts.items() if applies[0]]
+            flags += _flag_value(
+                value, sd, codes + ["imprecise"] * (name.startswith("jsw") and sd > widest_sd)
+            )
             found = {"unit": unit, "samples": samples, "segment": to_pixels(reading.ends[0], self.spacing)}
             measures.append(replace(blank, value=value, sd=sd, flags=tuple(flags), **found))  # type: ignore[arg-type]
         nothing = (*instance.flags, Flag("no_measure", "note", "value"))
@@ -254,11 +265,11 @@ class Result(Flagged):
 
 
 def _flag_missing(instance: Instance, bones: set[str]) -> tuple[Flag, ...]:
-    """The flags of a joint that lacks some bones."""
-    details = {"bones": " and ".join(sorted(bones))}
+    """The flags of a joint that lacks some bones, or else its rim."""
+    details = {"bones": " and ".join(sorted(bones)) or "the rim"}
     if not instance.bones:
         return instance.flags
-    if bones <= set(instance.out_of_frame):
+    if bones and bones <= set(instance.out_of_frame):
         return (Flag("out_of_frame", "failed", "film", details),)
     return (Flag("not_found", "failed", "value", details),)
 

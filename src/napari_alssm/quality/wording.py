@@ -1,6 +1,7 @@
 """The sentence of each flag, by its code, severity and scope. Stored results hold only the flag."""
 
 WORDING = {
+    ("imprecise", "review", "value"): "The margin is unclear here, so this width may be far off.",
     ("not_found", "failed", "film"): "This model's bones ({bones}) were not found in {image}.",
     ("not_found", "failed", "outline"): (
         "The {finger} finger is missing: it is out of view, or was not recognised."

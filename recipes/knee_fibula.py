@@ -25,5 +25,7 @@ def hide_fibula(sample: TrainingSample, rng: np.random.Generator) -> TrainingSam
     shadow = was_outside * np.maximum(moved - tissue, 0) * np.minimum(shift / 8, 1)
     inside = expit(3 - 2 * tibia)
     slid = inside * (pixels + rng.uniform(0.25, 0.6) * shadow) + (1 - inside) * moved
-    below = np.cumsum(np.any(sample.labelled[1] & (np.abs(tibia) < 1) & (columns < middle), axis=1)[::-1])[::-1]
+    below = np.cumsum(np.any(sample.labelled[1] & (np.abs(tibia) < 1) & (columns < middle), axis=1)[::-1])[
+        ::-1
+    ]
     return replace(sample, pixels=np.where(below[:, None] > 0, slid, moved).astype(np.float32))

@@ -120,7 +120,9 @@ def train_weights(
     )
     for index in np.flatnonzero(come_from(training_set, CLINIC)).tolist():
         on_image = [each for each in training_set.examples if each.case is training_set.examples[index].case]
-        sample = prepare_training_sample(training_set.geometry, index, on_image, training_set.anatomy.bone_names, True)[0]
+        sample = prepare_training_sample(
+            training_set.geometry, index, on_image, training_set.anatomy.bone_names, True
+        )[0]
         real += [each for _ in range(CLINIC_COPIES) for each in (sample, hide_fibula(sample, rng))]
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)

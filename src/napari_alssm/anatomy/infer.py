@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import shapely
 
-from napari_alssm.anatomy.definition import Anatomy, Bone, Joint
+from napari_alssm.anatomy.definition import Anatomy, Bone, Joint, rim_name
 from napari_alssm.anatomy.reader import SHIPPED, load_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, signed_area
@@ -22,7 +22,7 @@ def infer_anatomy(labelled: Sequence[Sequence[Outline]]) -> Anatomy:
     If a shipped anatomy has all the labelled bones, it is that one, restricted to them. Otherwise bones
     that lie next to each other form joints. A bone is closed if most of its outlines are.
     """
-    by_name = defaultdict(list)
+    by_name, labelled = defaultdict(list), [drop_rims(outlines) for outlines in labelled]
     for outlines in labelled:
         for outline in outlines:
             by_name[outline.name].append(outline)
@@ -34,6 +34,12 @@ def infer_anatomy(labelled: Sequence[Sequence[Outline]]) -> Anatomy:
         for name in anatomy.bone_names
     )
     return anatomy.model_copy(update={"bones": bones})
+
+
+def drop_rims(outlines: Sequence[Outline]) -> list[Outline]:
+    """The outlines of bones, without those of their rims."""
+    rims = {rim_name(outline.name) for outline in outlines}
+    return [outline for outline in outlines if outline.name not in rims]
 
 
 def _match_shipped(names: set[str]) -> Anatomy | None:

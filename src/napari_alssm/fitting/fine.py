@@ -108,5 +108,4 @@ class FineStage:
         )
         mean = fine.origins + offsets[..., None] * fit.normal_profiles
         noise = gaussian_filter1d(rng.standard_normal((SAMPLES, *shown.shape)), 5, mode="wrap")
-        shown &= shown.sum(axis=1, keepdims=True) > 2
-        return Draws(mean, mean, sd * noise / noise.std(), sd, shown)
+        return Draws(mean, mean, sd * noise / noise.std(), sd, shown & (shown.sum(axis=1, keepdims=True) > 2))

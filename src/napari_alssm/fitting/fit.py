@@ -126,7 +126,9 @@ def _find_longest_run(seen: np.ndarray) -> np.ndarray:
 
 def smooth_profiles(points: np.ndarray, template: Template) -> tuple[np.ndarray, np.ndarray]:
     """The origins and directions of the normal profiles of (bones, points, 2) outlines."""
-    origins = np.array([blur_curve(*each, PROFILE_SMOOTHING) for each in zip(points, template.closed, strict=True)])
+    origins = np.array(
+        [blur_curve(*each, PROFILE_SMOOTHING) for each in zip(points, template.closed, strict=True)]
+    )
     return origins, template.normals(origins)
 
 

@@ -31,7 +31,10 @@ class VarianceFactors:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Held-out statistics, in view pixels. `variance_factors` goes by method, such as `"fit/default"`."""
+    """Held-out statistics, in view pixels. `variance_factors` goes by method, such as `"fit/default"`.
+
+    A width whose sd is over `widest_sd` needs review.
+    """
 
     noise: EdgeNoise = field(default_factory=EdgeNoise)
     gamma_squared: float = 1.0
@@ -41,6 +44,7 @@ class Calibration:
     variance_factors: dict[str, VarianceFactors] = field(default_factory=dict)
     noise_level: float = 1.0
     noise_power: float = 0.0
+    widest_sd: float | None = None
 
     def allow_for_noise(self, detection: Detection) -> float:
         """The factor by which to widen the spread of an image that is noisier than the held-out ones."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.anatomy.definition import Anatomy, rim_name
 from napari_alssm.detection.detection import Detection
 from napari_alssm.detection.locate import Box, locate
 from napari_alssm.detection.matcher import LEAST_POINTS, Matcher
@@ -21,6 +21,7 @@ from napari_alssm.errors import InputError, check_choice
 from napari_alssm.evidence.objectives import Objective
 from napari_alssm.evidence.potentials import Potential
 from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
+from napari_alssm.fitting.fine import FineStage
 from napari_alssm.fitting.fit import find_visible, fit_image_curve
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.fitting.linearised import pack_posterior
@@ -42,7 +43,7 @@ from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
 from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.quality.flags import Flag
-from napari_alssm.result import Result
+from napari_alssm.result import BonePosterior, Result
 from napari_alssm.sampling.snapshot import DrawsCallback
 from napari_alssm.threads import map_in_threads, single_threaded_blas
 
@@ -68,7 +69,8 @@ class BoneModel:
 class Model:
     """Outlines one anatomy. Get one from `train` or `load_model`.
 
-    `pose` is in the template's view, and `weights` are the U-net's.
+    `pose` is in the template's view, and `weights` are the U-net's. `fine` is None where a second look
+    at the joints did not help.
     """
 
     anatomy: Anatomy
@@ -79,6 +81,7 @@ class Model:
     weights: dict[str, np.ndarray]
     calibration: Calibration
     seise: SeiseModel
+    fine: FineStage | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.identifier} of {', '.join(self.anatomy.bone_names)}>"
@@ -221,7 +224,14 @@ class Model:
         fit = fit_image_curve(detection, self.template, self.prior, self.calibration.noise)
         if fit.visible[detection.present].sum(axis=1).min() < LEAST_POINTS / 2:
             return None
-        return InstanceFit(detection, fit, draw_laplace(fit, self.template, seed), seed)
+        draws = draw_laplace(fit, self.template, seed)
+        if self.fine is None:
+            return InstanceFit(detection, fit, draws, seed)
+        edges = self.fine.read(detection, fit, self.template)
+        fit, rims = self.fine.sharpen(fit, edges, detection), self.fine.draw_rims(fit, edges, seed)
+        return InstanceFit(
+            detection, fit, draw_laplace(fit, self.template, seed), seed, coarse=draws, rims=rims
+        )
 
     def fit_generated(
         self,
@@ -256,20 +266,20 @@ class Model:
             self.calibration.variance_factors.get(method, VarianceFactors()),
             self.anatomy.bone_names,
         )
-        result = Result(
-            image.name, self.anatomy, (), image.spacing, image.spacing_source, method, self.identifier
-        )
+        anatomy = self.anatomy if all(each.rims for each in instance_fits) else self.anatomy.without_rims()
+        result = Result(image.name, anatomy, (), image.spacing, image.spacing_source, method, self.identifier)
         result = replace(result, image_shape=image.pixels.shape)
         if not instance_fits:
             return replace(result, flags=(self._flag_not_found(image),))
         detections, instances = [each.detection for each in instance_fits], []
         named = name_instances(image, self.anatomy, detections, self.template.knows_side)
         for instance_fit, detection, instance in zip(instance_fits, detections, named, strict=True):
-            flags = self.calibration.flag_fit(detection, instance_fit.draws, self.template, self.anatomy)
-            noise_factor = self.calibration.allow_for_noise(detection)
-            bones = (instance_fit.reported or instance_fit.draws).to_bones(
-                detection.view, self.template, names, variance_factors.points * noise_factor
+            flags = self.calibration.flag_fit(
+                detection, instance_fit.coarse or instance_fit.draws, self.template, self.anatomy
             )
+            noise_factor = self.calibration.allow_for_noise(detection)
+            view, widen = detection.view, variance_factors.points * noise_factor
+            bones = (instance_fit.reported or instance_fit.draws).to_bones(view, self.template, names, widen)
             instances.append(
                 replace(
                     instance,
@@ -277,10 +287,20 @@ class Model:
                     flags=(*flags, *instance.flags, *instance_fit.flags),
                     out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
                     posterior=pack_posterior(instance_fit, noise_factor),
+                    rims=self._place_rims(instance_fit, noise_factor),
+                    widest_sd=(self.calibration.widest_sd or np.inf) * view.scale,
                 )
             )
         missing = list_missing_fingers(detections, named) if whole else []
         return replace(result, instances=(*instances, *missing), interval_scales=variance_factors.measures)
+
+    def _place_rims(self, instance_fit: InstanceFit, noise_factor: float) -> tuple[BonePosterior, ...]:
+        """The rims in the image. They are the default fit's, whichever method drew the bones."""
+        if instance_fit.rims is None:
+            return ()
+        widen = noise_factor * self.calibration.variance_factors.get("fit/default", VarianceFactors()).points
+        names = [rim_name(name) for name in self.anatomy.bone_names]
+        return instance_fit.rims.to_bones(instance_fit.detection.view, self.template, names, widen)
 
     def _order(self, outlines: Sequence[Outline], detection: Detection) -> list[Outline | None]:
         """For each bone, the outline of that name that lies nearest to the detected one."""

@@ -10,6 +10,7 @@ import numpy as np
 from napari_alssm.detection.detection import Detection, choose_nearest
 from napari_alssm.detection.locate import locate
 from napari_alssm.errors import InputError
+from napari_alssm.fitting.fine import FineStage
 from napari_alssm.model.calibration import Calibration
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
@@ -45,14 +46,18 @@ class Priors:
         return replace(model, bones=self.bones, seise=replace(self.seise, weight=model.seise.weight))
 
 
-def learn_priors(training_set: TrainingSet, kernel: Kernel, dimensions: int | None) -> tuple[Priors, Priors]:
+def learn_priors(
+    training_set: TrainingSet, kernel: Kernel, dimensions: int | None, among: np.ndarray | None = None
+) -> tuple[Priors, Priors]:
     """The priors without the held-out examples, and with them.
 
     The GPLVM is trained once. Without the held-out shapes it is conditioned on the others alone.
+    `among` marks the examples whose shapes may be learned.
     """
     chosen, taught_bones, all_bones = np.zeros_like(training_set.held), [], []
     for bone in training_set.geometry.bones:
-        chosen[bone.cases[:: math.ceil(len(bone.cases) / MOST_SHAPES)]] = True
+        cases = [case for case in bone.cases if among is None or among[case]]
+        chosen[cases[:: math.ceil(len(cases) / MOST_SHAPES)]] = True
     for name, bone in zip(training_set.anatomy.bone_names, training_set.geometry.bones, strict=True):
         shapes, taught = bone.shapes[chosen[bone.cases]], ~training_set.held[bone.cases][chosen[bone.cases]]
         gplvm = train_gplvm(shapes.reshape(len(shapes), -1), kernel, dimensions)
@@ -70,13 +75,14 @@ def assemble_model(
     training_set: TrainingSet,
     priors: Priors,
     weights: dict[str, np.ndarray],
+    fine: FineStage | None,
     card: Card,
     progress: ProgressCallback,
 ) -> Model:
     """The model, calibrated on the training set's held-out examples."""
     pose, template = training_set.geometry.pose, training_set.template
     model = Model(
-        training_set.anatomy, card, priors.bones, pose, template, weights, Calibration(), priors.seise
+        training_set.anatomy, card, priors.bones, pose, template, weights, Calibration(), priors.seise, fine
     )
     model = learn_edge_bias(model, training_set, ~training_set.held)
     model, found = calibrate(model, detect_held_out(model, training_set, progress))

@@ -19,9 +19,10 @@ from napari_alssm.model.calibration import Calibration, VarianceFactors, average
 from napari_alssm.model.model import Model
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.examples import LABEL_MARGIN, Example
+from napari_alssm.training.fine.calibrate import calibrate_fine_stage
 
 DEFAULT_METHODS = "fit/default", "mcmc/default"
-"""Both draw from one posterior, so they share one variance factors."""
+"""Both draw from one posterior, so they share their variance factors."""
 _PRIOR_CASES = 4
 
 HeldOut = Sequence[tuple[Example, InstanceFit]]
@@ -51,7 +52,10 @@ def collect_errors(model: Model, held: HeldOut, method: str = "") -> Errors:
         in_pixels = replace(result, spacing=(1.0, float(aspect[1])))
         anatomy = result.anatomy.restricted_to(example.outlines)
         truth = measure_outlines(
-            anatomy, example.outlines.values(), appears_as=instance.appears_as, spacing=in_pixels.spacing
+            anatomy,
+            (example.outlines | example.rims).values(),
+            appears_as=instance.appears_as,
+            spacing=in_pixels.spacing,
         )
         for measure in in_pixels.measures:
             key = f"{measure.joint}/{measure.measure}"
@@ -90,7 +94,7 @@ def widen_to_cover(errors: Errors) -> VarianceFactors:
 
 
 def calibrate_method(model: Model, held: HeldOut, method: str) -> Model:
-    """The model with a variance factors that is learned from what these fits report."""
+    """The model with variance factors that are learned from what these fits report."""
     variance_factors = model.calibration.variance_factors | {
         method: widen_to_cover(collect_errors(model, held))
     }
@@ -143,8 +147,9 @@ def calibrate(model: Model, detections: Sequence[tuple[Example, Detection]]) -> 
     support, resemblance = np.median([(each.support, each.resemblance) for _, each in detections], axis=0)
     calibration = Calibration(learn_edge_noise(model, detections), 1.0, float(support), float(resemblance))
     model = replace(model, calibration=calibration)
+    model = replace(model, fine=calibrate_fine_stage(model, detections))
     held = [(example, found) for example, detection in detections if (found := model.refine(detection))]
-    sd = np.median([average_sd(found.draws, model.template) for _, found in held], axis=0)
+    sd = np.median([average_sd(found.coarse or found.draws, model.template) for _, found in held], axis=0)
     errors = collect_errors(model, held)
     variance_factors, distances = widen_to_cover(errors), np.abs(errors.points[:, 0])
     calibration = replace(

@@ -84,8 +84,14 @@ def list_examples(case: Case, anatomy: Anatomy) -> list[Example]:
         side = named if len(instances) > 1 else image.side or named
         outlines = {bone: outline for bone, (outline, _) in bones.items()}
         cut = frozenset(bone for bone, (_, is_cut) in bones.items() if is_cut)
-        rims = {each.name: each for each in case.outlines if each.instance == name and each.name in anatomy.rims.values()}
-        examples.append(Example(case, outlines, cut, side, image.pixels.shape, image.spacing, sharpness, rims))
+        rims = {
+            each.name: each
+            for each in case.outlines
+            if each.instance == name and each.name in anatomy.rims.values()
+        }
+        examples.append(
+            Example(case, outlines, cut, side, image.pixels.shape, image.spacing, sharpness, rims)
+        )
     return examples
 
 

@@ -1,12 +1,13 @@
 """What training starts from: the anatomy, and the network's first weights."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from napari_alssm.anatomy.definition import Anatomy
-from napari_alssm.anatomy.infer import infer_anatomy
+from napari_alssm.anatomy.infer import drop_rims, infer_anatomy
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import load_pretrained
 from napari_alssm.evidence.unet import UNet, export_weights, import_weights
@@ -14,6 +15,7 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.model.file import load_model
 from napari_alssm.model.model import Model
 from napari_alssm.model.starter import STARTERS
+from napari_alssm.training.examples import FEWEST_OUTLINES
 
 STARTER = "starter"
 """As an encoder: the network of the starter model that suits the anatomy."""
@@ -23,14 +25,24 @@ FULL_PACE_CASES = 40
 def choose_anatomy(
     cases: Sequence[Case], named: str | Path | Anatomy | None, earlier: Model | None
 ) -> Anatomy:
-    """The named anatomy; else the earlier model's, if it has the labelled bones; else an inferred one."""
-    labelled = {outline.name for case in cases for outline in case.outlines}
+    """The named anatomy; else the earlier model's, if it has the labelled bones; else an inferred one.
+
+    It measures a rim only if enough cases outline one.
+    """
+    labelled = {outline.name for case in cases for outline in drop_rims(case.outlines)}
     if named is None and earlier is not None and labelled <= set(earlier.anatomy.bone_names):
         named = earlier.anatomy
     if named is None:
-        return infer_anatomy([case.outlines for case in cases])
-    anatomy = load_anatomy(named)
-    return anatomy.restricted_to(labelled & set(anatomy.bone_names) or labelled)
+        anatomy = infer_anatomy([case.outlines for case in cases])
+    else:
+        anatomy = load_anatomy(named)
+        anatomy = anatomy.restricted_to(labelled & set(anatomy.bone_names) or labelled)
+    counts = Counter(outline.name for case in cases for outline in case.outlines)
+    return (
+        anatomy
+        if all(counts[rim] >= FEWEST_OUTLINES for rim in anatomy.rims.values())
+        else anatomy.without_rims()
+    )
 
 
 def choose_starter(anatomy: Anatomy) -> Model:

@@ -22,12 +22,15 @@ from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.assemble import assemble_model, learn_priors
 from napari_alssm.training.edge_bias import learn_edge_bias
+from napari_alssm.training.fine.network import learn_fine_stage
 from napari_alssm.training.start import STARTER, choose_anatomy, choose_pace, choose_starter, start_network
 from napari_alssm.training.training_set import TrainingSet, prepare_training_set
 from napari_alssm.training.unet.network import FIRST_RATES, LAST_RATES, Stage, draw_batches, train_network
 
 STEPS_A_CASE, ENOUGH_STEPS = 25, 1500
 """The network stops after the larger of these, if time does not stop it first."""
+FINE_STEPS = 0.2
+"""The fine network's steps, as a share of the U-net's. They take about a tenth of its time."""
 SHORT_OF_LABELS = 0.25
 """A network with a larger held-out error, in view pixels, gains from taking the held-out cases in.
 
@@ -102,13 +105,21 @@ def train(
 
     # Calibration takes a little less time than the preparation did; the last stage takes up the difference.
     deadline = began + 57 * minutes - 1 if steps is None else math.inf
-    seconds = max(0.8 * (deadline - began - 1.7 * (time.monotonic() - began)), 15 * minutes)
-    first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.74), pace)
+    seconds = max(0.73 * (deadline - began - 1.7 * (time.monotonic() - began)), 15 * minutes)
+    first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.67), pace)
     taken = train_network(
         network, draw_batches(training_set.choose_training_samples(~held), shape, seed), first
     )
     card = _describe(training_set, origin, seed, taken)
-    model = all_priors.put_in(assemble_model(training_set, priors, export_weights(network), card, progress))
+    fine = learn_fine_stage(
+        training_set,
+        origin,
+        round(FINE_STEPS * sum(taken)),
+        seed,
+        report("Training the fine network", 0.67, 0.74),
+    )
+    model = assemble_model(training_set, priors, export_weights(network), fine, card, progress)
+    model = all_priors.put_in(model)
 
     if model.card.error < SHORT_OF_LABELS * model.template.pixel_scale:
         last_plan = [0] * len(last_plan)

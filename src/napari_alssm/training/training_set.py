@@ -81,15 +81,15 @@ def arrange_training_set(
     for index, example in enumerate(examples):
         progress(Progress("Preparing images", 0.02))
         prepared.append(
-            prepare_training_sample(geometry, index, on_image[example.case.path], anatomy.bone_names, index in wide)
+            prepare_training_sample(
+                geometry, index, on_image[example.case.path], anatomy.bone_names, index in wide
+            )
         )
     training_samples, profiles, drawn, inverted = zip(*prepared, strict=True)
     seen = np.array(drawn)[~held, ..., None]
     usual = np.sum(np.array(profiles)[~held] * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
     rng = np.random.default_rng(seed)
-    narrowed = {
-        index: narrow_joints(training_samples[index], rng) for index in wide
-    }
+    narrowed = {index: narrow_joints(training_samples[index], rng) for index in wide}
     return TrainingSet(
         source,
         anatomy,

@@ -1,6 +1,6 @@
 """Training the fine network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,11 +8,14 @@ from torch import Tensor
 
 from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.evidence.fine_network import FIRST_LAYER, SHARED_CHANNELS, FineNetwork
-from napari_alssm.evidence.strips import OFFSETS, ZOOM, Surfaces
+from napari_alssm.evidence.strips import OFFSETS, ZOOM
 from napari_alssm.evidence.unet import export_weights, import_weights
 from napari_alssm.fitting.fine import FineStage
+from napari_alssm.model.file import load_model
 from napari_alssm.model.model import Model
-from napari_alssm.training.fine.strips import LabelledStrip, StripSource
+from napari_alssm.model.starter import STARTERS
+from napari_alssm.training.fine.strips import LabelledStrip, StripSource, cut_labelled_strip, find_surfaces
+from napari_alssm.training.training_set import TrainingSet
 from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, train_network
 
 LEAST_SD = 0.7 / ZOOM
@@ -29,7 +32,9 @@ def start_fine_network(anatomy: Anatomy, source: Model | None, seed: int) -> Fin
     if source and source.fine:
         known, weights = source.anatomy.bone_names, source.fine.weights
         own = [SHARED_CHANNELS + (known.index(name) if name in known else 0) for name in anatomy.bone_names]
-        import_weights(network, weights | {FIRST_LAYER: weights[FIRST_LAYER][:, [*range(SHARED_CHANNELS), *own]]})
+        import_weights(
+            network, weights | {FIRST_LAYER: weights[FIRST_LAYER][:, [*range(SHARED_CHANNELS), *own]]}
+        )
     return network
 
 
@@ -47,20 +52,31 @@ def offset_loss(logits: Tensor, offsets: Tensor, sd: Tensor) -> Tensor:
     return torch.sum(weights * (0.5 * misses - torch.sum(targets * logs, dim=-1))) / (weights.sum() + 1)
 
 
-def train_fine_stage(
-    network: FineNetwork,
-    strips: Sequence[LabelledStrip],
-    surfaces: Surfaces,
+def learn_fine_stage(
+    training_set: TrainingSet,
+    source: object,
     steps: int,
     seed: int,
     report: Callable[[float, float], None],
-    pace: float = 1.0,
-) -> FineStage:
-    """The stage, before calibration. It traces a rim wherever a fair share of the labelled rims pass."""
+    copies: np.ndarray | None = None,
+) -> FineStage | None:
+    """The stage, before calibration, from the examples that are not held out; None if there is no joint.
+
+    It traces a rim wherever a fair share of the labelled rims pass. `copies` says how often to draw on each
+    example. If `source` is a model, training carries on from its fine network, or else from the knee's.
+    """
+    surfaces = find_surfaces(training_set.template)
+    if not training_set.anatomy.joints or not np.any(surfaces.zone == 1):
+        return None
+    counts = ~training_set.held * (1 if copies is None else copies)
+    strips: list[LabelledStrip] = []
+    for index in np.flatnonzero(counts).tolist():
+        strips += [cut_labelled_strip(training_set, index, surfaces)] * counts[index]
+    earlier = (source if source.fine else load_model(STARTERS["knee"])) if isinstance(source, Model) else None
+    network = start_fine_network(training_set.anatomy, earlier, seed)
     draw = StripSource(strips, surfaces, np.random.default_rng(seed)).draw
-    plan = np.diff(np.linspace(0, steps, len(FIRST_RATES) + 1).round()).astype(int).tolist()
-    train_network(network, Course(draw, draw, offset_loss), Stage(FIRST_RATES, plan, np.inf, report, pace))
-    counts = np.sum([np.isfinite(each.offsets[1]) for each in strips], axis=0)
-    rimmed = np.zeros(surfaces.zone.shape, bool)
-    rimmed[surfaces.columns] = counts > 0.4 * counts.max()
+    plan = np.diff(np.linspace(0, max(steps, 1), len(FIRST_RATES) + 1).round()).astype(int).tolist()
+    train_network(network, Course(draw, draw, offset_loss), Stage(FIRST_RATES, plan, np.inf, report))
+    rims, rimmed = np.sum([np.isfinite(each.offsets[1]) for each in strips], axis=0), surfaces.zone < 0
+    rimmed[surfaces.columns] = rims > 0.4 * rims.max()
     return FineStage(export_weights(network), surfaces.zone, rimmed)

@@ -62,7 +62,9 @@ def find_label_offsets(
 def _read_sd(curve: Outline, points: np.ndarray) -> np.ndarray:
     if curve.sd is None:
         return np.zeros(len(points))
-    return np.interp(find_nearest(points, curve.points, curve.closed).position, range(len(curve.sd)), curve.sd)
+    return np.interp(
+        find_nearest(points, curve.points, curve.closed).position, range(len(curve.sd)), curve.sd
+    )
 
 
 def cut_labelled_strip(training_set: TrainingSet, index: int, surfaces: Surfaces) -> LabelledStrip:

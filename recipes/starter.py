@@ -1,15 +1,19 @@
 """Train the starter model KIND, `knee` or `finger`, and write it into the package.
 
-WORK keeps the phantoms and the trained network, so a stopped run carries on.
+WORK keeps the phantoms, the training set and the trained networks, so a stopped run carries on.
 """
 
+import pickle
+from collections.abc import Callable
+from typing import TypeVar
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import starter_cases
 import typer
-from safetensors.numpy import load_file, save_file
+from knee_readers import calibrate_on_readers
 from knee_fibula import hide_fibula
 from sources import CLINIC, HANDS, KNEES, OAI
 from starter_band import widen_band
@@ -19,6 +23,8 @@ import napari_alssm as alssm
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import IMAGENET
 from napari_alssm.evidence.unet import export_weights
+from napari_alssm.fitting.fine import FineStage
+from napari_alssm.training.fine.network import learn_fine_stage
 from napari_alssm.model.card import Card
 from napari_alssm.model.starter import STARTERS
 from napari_alssm.priors.template import Template
@@ -34,6 +40,9 @@ from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, maske
 from napari_alssm.training.unet.patches import SMALL_PATCH
 
 
+T = TypeVar("T")
+
+REAL = KNEES, OAI, CLINIC, HANDS
 CLINIC_COPIES = 5
 """The clinic's knees are few, and would otherwise be under a tenth of what the network sees."""
 
@@ -47,6 +56,7 @@ class Recipe:
     phantoms: int
     phantom_share: float
     steps: int
+    fine_steps: int
     credit: str
     margin: str
 
@@ -58,10 +68,12 @@ RECIPES = {
         phantoms=80,
         phantom_share=0.12,
         steps=10_000,
+        fine_steps=8000,
         credit="the Knee Osteoarthritis Severity Grading Dataset (Chen 2018, doi:10.17632/56rmx5bjcr.1, "
-        "CC BY 4.0; radiographs of the Osteoarthritis Initiative)",
-        margin="The femur's silhouette. At the tibia, the top of the bright band of the plateau's floor, as "
-        "clinical widths use, and not the rim.",
+        "CC BY 4.0; radiographs of the Osteoarthritis Initiative, on whose readings it is calibrated) and the "
+        "Knee X-ray Osteoporosis Database (Wani and Arora 2021, doi:10.17632/fxjm8fb6mw.2, CC BY 4.0)",
+        margin="The femur's silhouette. At the tibia, the crest of the bright band of the plateau's floor, as "
+        "the Osteoarthritis Initiative's readers trace it.",
     ),
     "finger": Recipe(
         bone_area=9_000,
@@ -69,6 +81,7 @@ RECIPES = {
         phantoms=30,
         phantom_share=0.17,
         steps=7000,
+        fine_steps=2500,
         credit="FracAtlas (Abedeen et al. 2023, doi:10.1038/s41597-023-02432-4, CC BY 4.0)",
         margin="The outer edge of each bone. At a joint, the head's edge and the bright subchondral line of "
         "the base opposite.",
@@ -114,7 +127,7 @@ def come_from(training_set: TrainingSet, *folders: str) -> np.ndarray:
 def train_weights(
     training_set: TrainingSet, recipe: Recipe, progress: ProgressCallback
 ) -> dict[str, np.ndarray]:
-    is_phantom, rng = ~come_from(training_set, KNEES, OAI, CLINIC, HANDS), np.random.default_rng(0)
+    is_phantom, rng = ~come_from(training_set, *REAL), np.random.default_rng(0)
     real, phantoms = (
         training_set.choose_training_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
     )
@@ -144,7 +157,7 @@ def plan_steps(recipe: Recipe) -> tuple[int, ...]:
 
 
 def describe(training_set: TrainingSet, recipe: Recipe) -> Card:
-    real = [each for each in training_set.examples if each.spacing is None]
+    real = list(compress(training_set.examples, come_from(training_set, *REAL)))
     return Card(
         alssm.__version__,
         data=f"{len(real)} {training_set.anatomy.name}s on {len({each.case.path for each in real})} images "
@@ -159,18 +172,39 @@ def describe(training_set: TrainingSet, recipe: Recipe) -> Card:
     )
 
 
+def train_fine(training_set: TrainingSet, recipe: Recipe, progress: ProgressCallback) -> FineStage:
+    """The fine stage. The stretched knees are few in its draws, since they hold no fine detail."""
+    copies = np.select([come_from(training_set, OAI, HANDS), come_from(training_set, KNEES)], [3, 1], 4)
+    start = alssm.load_model("knee") if training_set.anatomy.name != "knee" else None
+    return learn_fine_stage(
+        training_set,
+        start,
+        recipe.fine_steps,
+        0,
+        lambda *told: progress(Progress("Fine stage", *told)),
+        copies,
+    )
+
+
+def keep(path: Path, make: Callable[[], T]) -> T:
+    """What `make` gives, or what an earlier run left at `path`."""
+    if not path.exists():
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())
+
+
 @single_threaded_blas
 def main(kind: str, data: Path, work: Path) -> None:
-    recipe, trained = RECIPES[kind], work / f"{kind}.safetensors"
+    recipe = RECIPES[kind]
     with show_progress() as progress:
-        training_set = gather_training_set(kind, data, work, progress)
-        if not trained.exists():
-            save_file(train_weights(training_set, recipe, progress), trained)
-        priors = learn_priors(training_set, "ard", None)[0]
-        model = assemble_model(
-            training_set, priors, load_file(trained), describe(training_set, recipe), progress
+        training_set = keep(
+            work / f"{kind}-set.pickle", lambda: gather_training_set(kind, data, work, progress)
         )
-        model = widen_band(model, training_set)
+        weights = keep(work / f"{kind}-unet.pickle", lambda: train_weights(training_set, recipe, progress))
+        fine = keep(work / f"{kind}-fine.pickle", lambda: train_fine(training_set, recipe, progress))
+        priors = learn_priors(training_set, "ard", None, among=~come_from(training_set, KNEES))[0]
+        model = assemble_model(training_set, priors, weights, fine, describe(training_set, recipe), progress)
+        model = calibrate_on_readers(model, data) if kind == "knee" else widen_band(model, training_set)
     model.save(STARTERS[kind])
     print(f"{model}: held-out error {model.card.error:.2f} px, coverage {model.card.coverage:.2f}.")
 

@@ -12,8 +12,9 @@ from scipy.ndimage import gaussian_filter1d
 from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
 from napari_alssm.evidence.strips import OFFSETS, Surfaces, summarise_offsets
-from napari_alssm.fitting.draws import SAMPLES, Draws
+from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
 from napari_alssm.fitting.fit import ERROR_LENGTH, Fit, fit_along_normals
+from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.posterior import Posterior
 from napari_alssm.priors.template import Template
 
@@ -85,8 +86,13 @@ class FineStage:
         offsets[:, *surfaces.columns], spreads[:, *surfaces.columns] = summarise_offsets(probabilities)
         return FineEdges(origins, offsets, spreads)
 
-    def sharpen(self, fit: Fit, fine: FineEdges, detection: Detection) -> Fit:
+    def refit(self, coarse: InstanceFit, fine: FineEdges, template: Template) -> InstanceFit:
         """The fit with the fine edges in its evidence, so that samplers and corrections have them too."""
+        fit = self._sharpen(coarse.fit, fine, coarse.detection)
+        draws, rims = draw_laplace(fit, template, coarse.seed), self._draw_rims(fit, fine, coarse.seed)
+        return replace(coarse, fit=fit, draws=draws, coarse=coarse.draws, rims=rims)
+
+    def _sharpen(self, fit: Fit, fine: FineEdges, detection: Detection) -> Fit:
         (edges,) = fit.posterior.evidence
         assert isinstance(edges, EdgeEvidence)
         targets = fine.origins + (fine.offsets[0] + self.error.bias)[..., None] * fit.normal_profiles
@@ -99,7 +105,7 @@ class FineStage:
         posterior = Posterior(fit.posterior.prior, (edges,))
         return fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
 
-    def draw_rims(self, fit: Fit, fine: FineEdges, seed: int) -> Draws:
+    def _draw_rims(self, fit: Fit, fine: FineEdges, seed: int) -> Draws:
         """The rims' posterior. Each is an edge of its own, so its errors are independent of the outlines'."""
         shown, rng = self.rimmed & fit.visible, np.random.default_rng([seed, 1])
         offsets, sd = (

@@ -224,14 +224,10 @@ class Model:
         fit = fit_image_curve(detection, self.template, self.prior, self.calibration.noise)
         if fit.visible[detection.present].sum(axis=1).min() < LEAST_POINTS / 2:
             return None
-        draws = draw_laplace(fit, self.template, seed)
+        coarse = InstanceFit(detection, fit, draw_laplace(fit, self.template, seed), seed)
         if self.fine is None:
-            return InstanceFit(detection, fit, draws, seed)
-        edges = self.fine.read(detection, fit, self.template)
-        fit, rims = self.fine.sharpen(fit, edges, detection), self.fine.draw_rims(fit, edges, seed)
-        return InstanceFit(
-            detection, fit, draw_laplace(fit, self.template, seed), seed, coarse=draws, rims=rims
-        )
+            return coarse
+        return self.fine.refit(coarse, self.fine.read(detection, fit, self.template), self.template)
 
     def fit_generated(
         self,

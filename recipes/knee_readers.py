@@ -1,0 +1,132 @@
+"""Calibrating the knee starter on other readers: the OAI's widths at the joint, and other outlines beside it.
+
+The constants go into the fine stage's error, so the band, the samples and the intervals all follow from them,
+and no measure has a factor of its own. Fourteen numbers come from the OAI's readings, and nothing else does:
+eight for the tibia's offset, two for each compartment's sd, and the rim's offset and sd.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sources import KNEES, OAI, list_split, read_outlines
+from starter_band import set_variance_factors
+
+import napari_alssm as alssm
+from napari_alssm.anatomy.definition import RIM_DISTANCE, fixed_location
+from napari_alssm.fitting.calibration import VarianceFactors
+from napari_alssm.fitting.fine import FineEdges, FineError
+from napari_alssm.fitting.instance_fit import InstanceFit
+from napari_alssm.geometry.distance import find_nearest
+from napari_alssm.io.dataset import find_cases
+from napari_alssm.measure.condyles import trace_profile
+from napari_alssm.measure.reading import to_plane
+from napari_alssm.result import INTERVAL_SDS
+from napari_alssm.training.examples import LABEL_MARGIN
+
+KNOTS = np.array([0.1, 0.15, 0.225, 0.3, 0.7, 0.75, 0.825, 0.9])
+"""The locations at which the tibia's offset is fitted. The least medial width speaks for the first."""
+DOUBTED = 0.055
+"""The share of widths, those with the widest intervals, that a person is asked to review."""
+ROUNDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ReadKnee:
+    """A knee's fit before the fine stage, its fine edges, and the OAI's readings in millimetres."""
+
+    coarse: InstanceFit
+    edges: FineEdges
+    readings: pd.Series
+
+
+def fit_read_knees(model: alssm.Model, data: Path) -> list[ReadKnee]:
+    """The knees of the calibration part, and as many of the training part, whose readings taught nothing."""
+    readings = pd.read_csv((data / OAI).parent / "widths.csv", index_col="image")
+    names = {*list_split("oai", "calibration"), *list_split("oai", "train")[::2]}
+    knees, coarse = [], replace(model, fine=None)
+    for case in (case for case in find_cases([data / OAI]) if case.path.name in names):
+        for found in coarse.find(case.read())[:1]:
+            edges = model.fine.read(found.detection, found.fit, model.template)
+            knees.append(ReadKnee(found, edges, readings.loc[case.path.name]))
+    return knees
+
+
+def compare(model: alssm.Model, knees: list[ReadKnee]) -> pd.DataFrame:
+    """Each measure's error and sd, in view pixels."""
+    rows = []
+    for knee in knees:
+        view = knee.coarse.detection.view
+        result = model.report(
+            view.image, [model.fine.refit(knee.coarse, knee.edges, model.template)], "fit/default"
+        )
+        pixel = view.scale * view.image.spacing[0]
+        for each in result.measures:
+            error = each.value - knee.readings.get(each.measure, np.nan)
+            rows.append((each.measure, error / pixel, each.sd / pixel))
+    table = pd.DataFrame(rows, columns=["measure", "error", "sd"]).dropna().query("sd > 0")
+    return table.assign(x=table.measure.map(lambda name: KNOTS[0] if "min" in name else fixed_location(name)))
+
+
+def _understatement(rows: pd.DataFrame) -> float:
+    """The factor by which these rows' intervals would have to widen to hold 90%."""
+    return float(np.quantile(np.abs(rows.error / rows.sd), 0.9) / INTERVAL_SDS)
+
+
+def _locate_plateau(model: alssm.Model) -> np.ndarray:
+    """The location x of each of the template's tibial points."""
+    femur, tibia = to_plane(model.template.points[:, None], False, None)
+    profile = trace_profile(femur, tibia, "right")
+    medial, lateral = profile.epicondyles[0].real
+    return ((tibia[0] / profile.frames[0]).real - medial) / (lateral - medial)
+
+
+def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
+    """The model with the fine stage's error that leaves no bias, and 90% in narrow and in wide intervals."""
+    x, femur = _locate_plateau(model), model.fine.error
+    offsets, rim = np.zeros(len(KNOTS)), model.fine.rim_error
+    sd = np.array(
+        [[0.3 * femur.scale.item()] * 2, [femur.scale.item()] * 2]
+    )  # floor and scale, by compartment
+    for _ in range(ROUNDS + 1):
+        tibia = np.interp(x, KNOTS, offsets), *(np.interp(x, [0.3, 0.7], each) for each in sd)
+        of_femur = (np.full(len(x), each.item()) for each in (femur.bias, femur.floor, femur.scale))
+        error = FineError(*map(np.array, zip(of_femur, tibia, strict=True)))
+        model = replace(model, fine=replace(model.fine, error=error, rim_error=rim))
+        table = compare(model, knees)
+        widths, rims = table.dropna(subset="x"), table[table.measure == RIM_DISTANCE]
+        hats = np.array([np.interp(widths.x, KNOTS, each) for each in np.eye(len(KNOTS))]).T
+        offsets = offsets + np.linalg.lstsq(hats, widths.error)[0]
+        for side, rows in widths.groupby(widths.x > 0.5):
+            sd[:, int(side)] *= [
+                _understatement(half) for _, half in rows.groupby(rows.sd > rows.sd.median())
+            ]
+        rim = FineError(rim.bias - rims.error.mean(), rim.floor, rim.scale * _understatement(rims))
+    widest = float(widths.sd.quantile(1 - DOUBTED))
+    return replace(model, calibration=replace(model.calibration, widest_sd=widest))
+
+
+def widen_beside_joint(model: alssm.Model, data: Path) -> alssm.Model:
+    """The model whose band, away from the joint, holds 90% of two readings that no network of ours made."""
+    readings = [read_outlines(f"knee-{name}-reading", "knee", "test") for name in ("second", "raw")]
+    ratios = []
+    for name in readings[0]:
+        found = model.find(alssm.read_radiograph(data / KNEES / name))[0]
+        view, draws = found.detection.view, found.draws
+        for outline in (outline for each in readings for outline in each.get(name, ())):
+            bone = model.anatomy.bone_names.index(outline.name)
+            nearest = find_nearest(draws.mean[bone], view.from_image(outline.points), outline.closed)
+            scored = nearest.beside & draws.visible[bone] & view.sees(draws.mean[bone], LABEL_MARGIN)
+            ratios.extend(np.abs(nearest.distance / draws.sd[bone])[scored & (model.fine.zone[bone] == 0)])
+    return set_variance_factors(model, VarianceFactors(float(np.quantile(ratios, 0.9)) / INTERVAL_SDS))
+
+
+def calibrate_on_readers(model: alssm.Model, data: Path) -> alssm.Model:
+    """The model with one calibrated posterior. The femur's surface keeps the sd that held-out labels gave it."""
+    before = model.calibration.variance_factors["fit/default"].points
+    model = widen_beside_joint(model, data)
+    narrower = before / model.calibration.variance_factors["fit/default"].points
+    error = replace(model.fine.error, scale=model.fine.error.scale * narrower)
+    model = replace(model, fine=replace(model.fine, error=error))
+    return fit_to_readings(model, fit_read_knees(model, data))

@@ -20,10 +20,10 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import write_table
 from napari_alssm.measure.articular import measure_articular_distance
 from napari_alssm.measure.joints import measure_samples
-from napari_alssm.model.calibration import Calibration, VarianceFactors
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
-from napari_alssm.model.problems import find_without_network, place_coarsely, pose_as_paper, summarise_draws
+from napari_alssm.sampling.problems import find_without_network, place_coarsely, pose_as_paper, summarise_draws
 from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS, Instance
 from napari_alssm.threads import single_threaded_blas

@@ -10,7 +10,7 @@ import numpy as np
 from sources import read_outlines
 
 import napari_alssm as alssm
-from napari_alssm.model.calibration import VarianceFactors
+from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.assemble import detect_held_out

@@ -49,9 +49,9 @@ def make_edges(prior):
     return edges, lay_normal_profiles(points, edges.normals, [edges])
 
 
-def make_bands(mean, variance, murk=0.3):
+def make_bands(mean, variance, attenuation=0.3):
     at_joint = np.ones(mean.shape[:2], bool)
-    return Bands(GRID, mean, variance, at_joint, np.array([0.1, 0.9]), np.array([0.2, 0.1]), murk)
+    return Bands(GRID, mean, variance, at_joint, np.array([0.1, 0.9]), np.array([0.2, 0.1]), attenuation)
 
 
 def lay_random_bands(prior):
@@ -125,7 +125,7 @@ def lay_straight_bones(gap):
 @pytest.mark.parametrize("gap", [30.0, 10.0, 3.0, -4.0])
 def test_the_four_regions_follow_table_1(gap):
     """Row by row, with the product in transmissions, for patches that are flat on each side of the edge."""
-    soft, bone, murk, brightness, contrast = np.array([0.2, 0.4]), np.array([1.0, 1.3]), 0.3, 0.3, 1.1
+    soft, bone, attenuation, brightness, contrast = np.array([0.2, 0.4]), np.array([1.0, 1.3]), 0.3, 0.3, 1.1
     bone_variance, soft_variance = np.array([0.1, 0.2]), np.array([0.05, 0.3])
     inside = np.broadcast_to(GRID.offsets < 0, (2, POINTS, 16))
     mean = np.where(inside, bone[:, None, None], soft[:, None, None])
@@ -140,9 +140,9 @@ def test_the_four_regions_follow_table_1(gap):
         depths = np.array([row - 30, 30 + gap - row])
         as_soft = norm.pdf(grey, soft, np.sqrt(soft_variance))
         if np.all(depths < 0):
-            passed, spread, tissue = 1 - murk * bone, murk**2 * bone_variance, 1 - murk * soft.mean()
+            passed, spread, tissue = 1 - attenuation * bone, attenuation**2 * bone_variance, 1 - attenuation * soft.mean()
             sd = np.sqrt(spread.prod() + passed**2 @ spread[::-1]) / tissue
-            density = murk * norm.pdf(1 - murk * grey, passed.prod() / tissue, sd)
+            density = attenuation * norm.pdf(1 - attenuation * grey, passed.prod() / tissue, sd)
         elif np.any(depths < 0):
             density = norm.pdf(grey, bone, np.sqrt(bone_variance))[depths.argmin()]
         else:
@@ -152,7 +152,7 @@ def test_the_four_regions_follow_table_1(gap):
 
     prior = lay_straight_bones(gap)
     points, used = prior.points(np.zeros(8)), np.ones((2, POINTS), bool)
-    bands = make_bands(mean, variance, murk).lay_on(pixels, points, used, (False, False), weight=7)
+    bands = make_bands(mean, variance, attenuation).lay_on(pixels, points, used, (False, False), weight=7)
     value = Target(prior, bands=bands)(np.r_[np.zeros(8), 1.0, 2.0])[0]
     assert value + 2.5 == pytest.approx(7 * np.average(densities, weights=shares))
 

@@ -10,9 +10,9 @@ from napari_alssm.anatomy.infer import infer_anatomy
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.model.calibration import Calibration
-from napari_alssm.model.problems import place_coarsely, pose_as_paper
-from napari_alssm.model.sampling import walk_as_paper, walk_hamiltonian
+from napari_alssm.fitting.calibration import Calibration
+from napari_alssm.sampling.problems import place_coarsely, pose_as_paper
+from napari_alssm.sampling.run import walk_as_paper, walk_hamiltonian
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.progress import ignore_progress
@@ -82,7 +82,7 @@ def test_patches_leave_out_the_other_bone_and_the_grey_scale_is_learned(tmp_path
     )
     at_joint = linear.mean[0, linear.at_joint[0]].mean(axis=0)
     assert at_joint[-4:].mean() - at_joint.min() < 0.25 * np.ptp(at_joint)
-    assert logarithmic.murk < linear.murk
+    assert logarithmic.attenuation < linear.attenuation
 
 
 def test_it_runs_on_overlapping_finger_joints(real_data):

@@ -39,7 +39,7 @@ class BandEvidence(NamedTuple):
     variance: np.ndarray = np.empty((0, 0, 0))
     peak: np.ndarray = np.empty((0, 0, 0))
     soft: np.ndarray = np.empty((0, 0))
-    murk: float = 0.0
+    attenuation: float = 0.0
     levels: np.ndarray = np.empty(0)
     levels_sd: np.ndarray = np.empty(0)
     weight: float = 0.0
@@ -78,8 +78,8 @@ class Bands:
         Where the band is read densely.
     levels, levels_sd : (2,) arrays
         The Gaussian prior of brightness β and contrast γ.
-    murk
-        1 / the grey level at which no X-rays pass, so that transmission is 1 − murk · grey. It is 0 for
+    attenuation
+        1 / the grey level at which no X-rays pass, so that transmission is 1 − attenuation · grey. It is 0 for
         log-mapped images, in which overlapping bones add.
     """
 
@@ -89,7 +89,7 @@ class Bands:
     at_joint: np.ndarray
     levels: np.ndarray
     levels_sd: np.ndarray
-    murk: float
+    attenuation: float
 
     @cached_property
     def soft(self) -> np.ndarray:
@@ -127,7 +127,7 @@ class Bands:
             np.array(self.variance, order="C"),
             np.array(-np.log(2 * np.pi * self.variance) / 2, order="C"),
             np.array(self.soft, order="C"),
-            float(self.murk),
+            float(self.attenuation),
             np.array(self.levels),
             np.array(self.levels_sd),
             float(weight),

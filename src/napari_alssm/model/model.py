@@ -28,13 +28,13 @@ from napari_alssm.fitting.paper_fit import draw_smooth_offsets, fit_generated_sh
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.archive import pack, write_archive
-from napari_alssm.model.calibration import Calibration, VarianceFactors
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.corrections import correct_result
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
 from napari_alssm.model.instances import list_missing_fingers, name_instances, sort_detections
 from napari_alssm.model.presets import EvidenceChoice, FitPreset, PriorChoice, SamplePreset
-from napari_alssm.model.seise import SeiseModel
+from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
@@ -179,7 +179,7 @@ class Model:
         on_draws, stop
             A function that is given each `Snapshot`, and an event that ends the run with what it has.
         """
-        from napari_alssm.model.sampling import sample_image  # numba is slow to import
+        from napari_alssm.sampling.run import sample_image  # numba is slow to import
 
         return sample_image(self, image, preset, seed, box, prior, evidence, draws, on_draws, stop, progress)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_alssm.evidence.bands import BandEvidence
 from napari_alssm.evidence.interpolation import compiled, read_pixel
-from napari_alssm.priors.expansion import Expansion
+from napari_alssm.sampling.expansion import Expansion
 
 LEAST_CONTRAST = 0.05
 
@@ -170,7 +170,7 @@ def _ramp(value: float) -> tuple[float, float]:
 
 @compiled
 def _weigh_overlap(
-    value: float, own: tuple, other: tuple, soft: float, murk: float, inside: bool, depth: float
+    value: float, own: tuple, other: tuple, soft: float, attenuation: float, inside: bool, depth: float
 ) -> tuple[float, float, float]:
     """Table 1 for a pixel in two bands: the log-density, and its derivatives by `value` and by `depth`.
 
@@ -183,7 +183,7 @@ def _weigh_overlap(
     if inside and depth >= 0.5:
         return outer, -by_outer, 0.0
     if inside:
-        fading = murk / (1 - murk * soft)
+        fading = attenuation / (1 - attenuation * soft)
         first, second = 1 - fading * (own[0] - soft), 1 - fading * (mean - soft)
         spread = own[1] * second**2 + variance * first**2 + fading**2 * own[1] * variance
         inner, by_inner, by_spread = _gaussian(value, own[0] + (mean - soft) * first, spread)
@@ -240,7 +240,7 @@ def _sum_pixels(
     Then the gradients of both, as [sum or number, by point or by normal, bone, point]; and the sum's
     derivatives by a shift and by a scaling of the grey levels.
     """
-    pixels, rays, neighbours, offsets, mean, variance, peak, soft, murk = bands[:9]
+    pixels, rays, neighbours, offsets, mean, variance, peak, soft, attenuation = bands[:9]
     by = np.zeros((2, 2, *points.shape), np.complex128)
     total, count, by_shift, by_scaling = 0.0, 0.0, 0.0, 0.0
     half, step = (len(offsets) - 1) / 2, offsets[1] - offsets[0]
@@ -261,7 +261,7 @@ def _sum_pixels(
                 own = mean[bone, i, k], variance[bone, i, k], density
                 other = _read_patch(mean, variance, partner, j, depth + half)
                 tissue = (soft[bone, i] + soft[partner, j]) / 2
-                both = _weigh_overlap(value, own, other, tissue, murk, k < half, depth)
+                both = _weigh_overlap(value, own, other, tissue, attenuation, k < half, depth)
                 near, near_slope = _ramp(half - depth)
                 by_depth = (near * both[2] - near_slope * (both[0] - density)) / step
                 density += near * (both[0] - density)

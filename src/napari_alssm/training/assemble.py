@@ -10,10 +10,10 @@ import numpy as np
 from napari_alssm.detection.detection import Detection, choose_nearest
 from napari_alssm.detection.locate import locate
 from napari_alssm.errors import InputError
-from napari_alssm.model.calibration import Calibration
+from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
-from napari_alssm.model.seise import SeiseModel
+from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.priors.gplvm import Kernel
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.training.calibrate import calibrate, calibrate_paper_fit

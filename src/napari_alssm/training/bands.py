@@ -74,7 +74,7 @@ def _average_nearby(
     return np.array(averages)
 
 
-def _learn_murk(bands: Bands, greys: np.ndarray, textures: Sequence[Texture]) -> float:
+def _learn_attenuation(bands: Bands, greys: np.ndarray, textures: Sequence[Texture]) -> float:
     """The value for which the product law best predicts the pixels inside two bones; halfway with none."""
     offsets, most = bands.grid.offsets, 0.9 / max(bands.mean.max(), 1.0)
     depth, partner = (
@@ -88,9 +88,9 @@ def _learn_murk(bands: Bands, greys: np.ndarray, textures: Sequence[Texture]) ->
     level = np.rint((depth[both] - offsets[0]) / bands.grid.step).astype(int)
     own, other = bands.mean[bone, point, offset], bands.mean.reshape(-1, len(offsets))[partner[both], level]
     soft = (bands.soft[bone, point] + bands.soft.ravel()[partner[both]]) / 2
-    murks = np.linspace(1e-6, most, 10)[:, None]
-    passed = (1 - murks * own) * (1 - murks * other) / (1 - murks * soft)
-    return float(murks[np.mean(((1 - passed) / murks - greys[both]) ** 2, axis=1).argmin(), 0])
+    attenuations = np.linspace(1e-6, most, 10)[:, None]
+    passed = (1 - attenuations * own) * (1 - attenuations * other) / (1 - attenuations * soft)
+    return float(attenuations[np.mean(((1 - passed) / attenuations - greys[both]) ** 2, axis=1).argmin(), 0])
 
 
 def learn_bands(grid: BandGrid, textures: Sequence[Texture], template: Template) -> Bands:
@@ -116,4 +116,4 @@ def learn_bands(grid: BandGrid, textures: Sequence[Texture], template: Template)
     at_joint = (gaps < gaps.min(axis=1, keepdims=True) + JOINT_REACH * radius) & template.usual
     levels_sd = np.maximum(levels.std(axis=0), LEAST_LEVELS_SD * levels[:, 1].mean())
     bands = Bands(grid, mean, variance, at_joint, levels.mean(axis=0), levels_sd, 0.0)
-    return replace(bands, murk=_learn_murk(bands, greys, textures))
+    return replace(bands, attenuation=_learn_attenuation(bands, greys, textures))

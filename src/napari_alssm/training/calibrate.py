@@ -15,7 +15,7 @@ from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.frame import frame_depth
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.model.calibration import Calibration, VarianceFactors, average_sd
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors, average_sd
 from napari_alssm.model.model import Model
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.examples import LABEL_MARGIN, Example

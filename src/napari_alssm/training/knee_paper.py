@@ -12,14 +12,14 @@ from napari_alssm.geometry.mdl import minimise_description
 from napari_alssm.geometry.register import RegisteredBone
 from napari_alssm.geometry.similarity import fit_similarity
 from napari_alssm.model.model import Model
-from napari_alssm.model.problems import (
+from napari_alssm.sampling.problems import (
     Problem,
     find_without_network,
     place_coarsely,
     pose_as_paper,
     summarise_draws,
 )
-from napari_alssm.model.seise import SeiseModel
+from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.priors.pdm import learn_point_distribution
 from napari_alssm.sampling.chains import advance
 from napari_alssm.sampling.hmc import HamiltonianChain

@@ -16,7 +16,7 @@ from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import read_joints, scale_reading
 from napari_alssm.model.model import Model
 from napari_alssm.model.presets import PRESETS, EvidenceChoice, PriorChoice, SamplePreset
-from napari_alssm.model.problems import (
+from napari_alssm.sampling.problems import (
     Problem,
     find_without_network,
     place_coarsely,

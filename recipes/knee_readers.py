@@ -123,7 +123,7 @@ def widen_beside_joint(model: alssm.Model, data: Path) -> alssm.Model:
 
 
 def calibrate_on_readers(model: alssm.Model, data: Path) -> alssm.Model:
-    """The model with one calibrated posterior. The femur's surface keeps the sd that held-out labels gave it."""
+    """The model with one calibrated posterior. The femur's surface keeps its sd from held-out labels."""
     before = model.calibration.variance_factors["fit/default"].points
     model = widen_beside_joint(model, data)
     narrower = before / model.calibration.variance_factors["fit/default"].points

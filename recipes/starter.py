@@ -5,16 +5,16 @@ WORK keeps the phantoms, the training set and the trained networks, so a stopped
 
 import pickle
 from collections.abc import Callable
-from typing import TypeVar
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import starter_cases
 import typer
-from knee_readers import calibrate_on_readers
 from knee_fibula import hide_fibula
+from knee_readers import calibrate_on_readers
 from sources import CLINIC, HANDS, KNEES, OAI
 from starter_band import widen_band
 from starter_patches import HarshPatches
@@ -24,7 +24,6 @@ from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import IMAGENET
 from napari_alssm.evidence.unet import export_weights
 from napari_alssm.fitting.fine import FineStage
-from napari_alssm.training.fine.network import learn_fine_stage
 from napari_alssm.model.card import Card
 from napari_alssm.model.starter import STARTERS
 from napari_alssm.priors.template import Template
@@ -33,12 +32,12 @@ from napari_alssm.terminal import show_progress
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.assemble import assemble_model, learn_priors
 from napari_alssm.training.examples import list_examples
+from napari_alssm.training.fine.network import learn_fine_stage
 from napari_alssm.training.start import start_network
 from napari_alssm.training.training_samples import prepare_training_sample
 from napari_alssm.training.training_set import TrainingSet, arrange_training_set
 from napari_alssm.training.unet.network import FIRST_RATES, Course, Stage, masked_loss, train_network
 from napari_alssm.training.unet.patches import SMALL_PATCH
-
 
 T = TypeVar("T")
 
@@ -70,10 +69,10 @@ RECIPES = {
         steps=10_000,
         fine_steps=8000,
         credit="the Knee Osteoarthritis Severity Grading Dataset (Chen 2018, doi:10.17632/56rmx5bjcr.1, "
-        "CC BY 4.0; radiographs of the Osteoarthritis Initiative, on whose readings it is calibrated) and the "
-        "Knee X-ray Osteoporosis Database (Wani and Arora 2021, doi:10.17632/fxjm8fb6mw.2, CC BY 4.0)",
-        margin="The femur's silhouette. At the tibia, the crest of the bright band of the plateau's floor, as "
-        "the Osteoarthritis Initiative's readers trace it.",
+        "CC BY 4.0; radiographs of the Osteoarthritis Initiative, on whose readings it is calibrated) and "
+        "the Knee X-ray Osteoporosis Database (Wani and Arora 2021, doi:10.17632/fxjm8fb6mw.2, CC BY 4.0)",
+        margin="The femur's silhouette. At the tibia, the crest of the bright band of the plateau's floor, "
+        "as the Osteoarthritis Initiative's readers trace it.",
     ),
     "finger": Recipe(
         bone_area=9_000,

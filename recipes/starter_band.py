@@ -7,15 +7,13 @@ than an independent reader's would. The measures' intervals stay calibrated on t
 from dataclasses import replace
 
 import numpy as np
-from sources import read_outlines
 
 import napari_alssm as alssm
-from napari_alssm.model.calibration import VarianceFactors
+from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.assemble import detect_held_out
-from napari_alssm.training.calibrate import DEFAULT_METHODS, HeldOut, collect_errors, widen_to_cover
-from napari_alssm.training.examples import list_examples
+from napari_alssm.training.calibrate import DEFAULT_METHODS, collect_errors, widen_to_cover
 from napari_alssm.training.training_set import TrainingSet
 
 SHARED_ERROR = np.sqrt(2)

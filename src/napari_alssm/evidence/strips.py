@@ -17,7 +17,7 @@ ZOOM = 3
 OFFSETS = np.arange(-34, 78) / ZOOM
 """Along a normal, in view pixels: far enough in to show a plateau's floor, and far enough out for its rim."""
 _ALONG = np.linspace(-0.4, 0.4, 5)
-"""A profile is the mean of several, at these shares of the way to the next point, so that no pixel is lost."""
+"""A profile is the mean of several, at these shares of the way to the next point, so no pixel is lost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Surfaces:
 
     @cached_property
     def columns(self) -> tuple[np.ndarray, np.ndarray]:
-        """The bone and the point of each column. A surface that spans an outline's start stays in one piece."""
+        """The bone and the point of each column. A surface across an outline's start stays whole."""
         orders = [np.roll(np.arange(len(own)), -int(own.argmin()) * bool(own[-1])) for own in self.zone]
         points = [order[own[order] > 0] for own, order in zip(self.zone, orders, strict=True)]
         return np.repeat(np.arange(len(points)), list(map(len, points))), np.concatenate(points)
@@ -75,7 +75,7 @@ class Surfaces:
 
 
 def summarise_offsets(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median and the sd of (..., offsets) probabilities. Between two rival edges, a mean is on neither."""
+    """The median and the sd of (..., offsets) probabilities. A mean could fall between two edges."""
     above = np.cumsum(probabilities, axis=-1)
     shares = np.clip((0.5 - above + probabilities) / (probabilities + 1e-12), 0, 1)
     median = OFFSETS[0] + (shares.sum(axis=-1) - 0.5) / ZOOM

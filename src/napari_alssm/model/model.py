@@ -20,6 +20,7 @@ from napari_alssm.detection.matcher import LEAST_POINTS, Matcher
 from napari_alssm.errors import InputError, check_choice
 from napari_alssm.evidence.objectives import Objective
 from napari_alssm.evidence.potentials import Potential
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
 from napari_alssm.fitting.fine import FineStage
 from napari_alssm.fitting.fit import find_visible, fit_image_curve
@@ -29,13 +30,11 @@ from napari_alssm.fitting.paper_fit import draw_smooth_offsets, fit_generated_sh
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.archive import pack, write_archive
-from napari_alssm.model.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.corrections import correct_result
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
 from napari_alssm.model.instances import list_missing_fingers, name_instances, sort_detections
 from napari_alssm.model.presets import EvidenceChoice, FitPreset, PriorChoice, SamplePreset
-from napari_alssm.model.seise import SeiseModel
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
@@ -44,6 +43,7 @@ from napari_alssm.priors.template import Template
 from napari_alssm.progress import ProgressCallback, ignore_progress
 from napari_alssm.quality.flags import Flag
 from napari_alssm.result import BonePosterior, Result
+from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.sampling.snapshot import DrawsCallback
 from napari_alssm.threads import map_in_threads, single_threaded_blas
 
@@ -182,7 +182,7 @@ class Model:
         on_draws, stop
             A function that is given each `Snapshot`, and an event that ends the run with what it has.
         """
-        from napari_alssm.model.sampling import sample_image  # numba is slow to import
+        from napari_alssm.sampling.run import sample_image  # numba is slow to import
 
         return sample_image(self, image, preset, seed, box, prior, evidence, draws, on_draws, stop, progress)
 

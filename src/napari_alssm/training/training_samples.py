@@ -31,8 +31,8 @@ def prepare_training_sample(
 ) -> tuple[TrainingSample, np.ndarray, np.ndarray, bool]:
     """One example's training sample, the intensity profiles across its outlines, and where they were seen.
 
-    Last comes whether its bones are dark. `on_image` is every example on its image: a second knee is bone too.
-    A `wide` sample keeps its surroundings.
+    Last comes whether its bones are dark. `on_image` is every example on its image: a second knee is bone
+    too. A `wide` sample keeps its surroundings.
     """
     image, template = on_image[0].case.read(), geometry.template
     surroundings = SURROUNDINGS if wide else 0

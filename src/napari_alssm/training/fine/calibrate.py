@@ -14,7 +14,7 @@ from napari_alssm.training.examples import Example
 from napari_alssm.training.fine.strips import find_label_offsets
 
 LEAST_SHARE = 0.3
-"""Below this the fine network would take under a tenth off the variance of the error, and is not worth its time."""
+"""Below this the fine network takes too little off the error to be worth its time."""
 
 
 def _compare(model: Model, stage: FineStage, example: Example, detection: Detection) -> np.ndarray:

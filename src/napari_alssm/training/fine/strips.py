@@ -19,7 +19,7 @@ from napari_alssm.training.examples import LABEL_MARGIN, Example
 from napari_alssm.training.training_set import TrainingSet
 
 ZONE_REACH = (26.0, 38.0)
-"""In view pixels from the other bone: a joint surface, with its corners, and where the fine stage has faded."""
+"""In view pixels from the other bone: the end of a joint surface, and where the fine stage has faded."""
 WIDE_OFFSETS = np.arange(OFFSETS[0] - 10, OFFSETS[-1] + 10, 1 / ZOOM)
 """A training strip has room to be bent."""
 BATCH, COLUMNS = 12, 48

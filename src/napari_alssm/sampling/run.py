@@ -16,14 +16,6 @@ from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import read_joints, scale_reading
 from napari_alssm.model.model import Model
 from napari_alssm.model.presets import PRESETS, EvidenceChoice, PriorChoice, SamplePreset
-from napari_alssm.model.problems import (
-    Problem,
-    find_without_network,
-    place_coarsely,
-    pose_as_paper,
-    pose_near_fit,
-    summarise_draws,
-)
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Result
@@ -31,6 +23,14 @@ from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_cha
 from napari_alssm.sampling.coarse import list_blocks
 from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
 from napari_alssm.sampling.hmc import HamiltonianChain
+from napari_alssm.sampling.problems import (
+    Problem,
+    find_without_network,
+    place_coarsely,
+    pose_as_paper,
+    pose_near_fit,
+    summarise_draws,
+)
 from napari_alssm.sampling.random_walk import BlockChain, split_by_variance
 from napari_alssm.sampling.snapshot import DrawsCallback, Snapshot
 from napari_alssm.sampling.whitening import find_mode, whiten

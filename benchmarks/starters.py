@@ -23,13 +23,19 @@ from napari_alssm.io.dataset import Case, find_cases
 
 app = typer.Typer(help=__doc__, add_completion=False)
 SPLITS = Path(__file__).parents[1] / "recipes" / "data"
+SOURCES = {
+    "knee-unlabelled": "knee",
+    "knee-oai": "oai",
+    "knee-films-full": "clinic",
+    "hand-unlabelled": "hand",
+}
 WIDTHS = "jsw", "jsw_mean", "jsw_min_medial", "jsw_min_lateral", "jsw_0.250", "jsw_0.750"
 
 
 def list_unseen(folder: Path) -> list[Case]:
-    """A folder's images, without those that a starter model may have learned from."""
-    table = pd.concat(map(pd.read_csv, SPLITS.glob("*-split.csv")))
-    seen = {Path(name).name for name in table.image[table.split == "train"]}
+    """A folder's images, without those that a starter model has learned from or been calibrated on."""
+    splits = [pd.read_csv(SPLITS / f"{SOURCES[name]}-split.csv") for name in folder.parts if name in SOURCES]
+    seen = {Path(name).name for table in splits for name in table.image[table.split != "test"]}
     return [case for case in find_cases([folder]) if case.path.name not in seen]
 
 

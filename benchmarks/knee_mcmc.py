@@ -25,9 +25,9 @@ from napari_alssm.io.dataset import find_cases
 from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.measure.articular import measure_articular_distance
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.sampling.problems import find_without_network, place_coarsely, pose_as_paper, pose_near_fit
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
+from napari_alssm.sampling.problems import find_without_network, place_coarsely, pose_as_paper, pose_near_fit
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.knee_paper import sample_briefly
 

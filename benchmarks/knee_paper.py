@@ -16,16 +16,21 @@ from matplotlib.figure import Figure
 
 from napari_alssm import __version__
 from napari_alssm.anatomy.reader import load_anatomy
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import write_table
 from napari_alssm.measure.articular import measure_articular_distance
 from napari_alssm.measure.joints import measure_samples
-from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
-from napari_alssm.sampling.problems import find_without_network, place_coarsely, pose_as_paper, summarise_draws
 from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS, Instance
+from napari_alssm.sampling.problems import (
+    find_without_network,
+    place_coarsely,
+    pose_as_paper,
+    summarise_draws,
+)
 from napari_alssm.threads import single_threaded_blas
 from napari_alssm.training.gplvm import train_gplvm
 from napari_alssm.training.knee_paper import calibrate_seise, learn_seise

@@ -20,9 +20,9 @@ from pyro.infer import MCMC, NUTS
 
 import napari_alssm as alssm
 from napari_alssm.model.presets import PRESETS
+from napari_alssm.sampling.chains import LogDensity
 from napari_alssm.sampling.problems import pose_near_fit
 from napari_alssm.sampling.run import walk_hamiltonian
-from napari_alssm.sampling.chains import LogDensity
 from napari_alssm.sampling.whitening import whiten
 from napari_alssm.threads import single_threaded_blas
 

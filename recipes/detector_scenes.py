@@ -83,15 +83,17 @@ def list_hands(data: Path) -> list[Scene]:
 def label_small_images(data: Path, detector: Network) -> tuple[list[Scene], list[Scene]]:
     """The small images in which a first detector finds one whole hand, and the rest, which hold no knee.
 
-    Of the rest, those in which it finds no hand at all also teach what is not a finger.
+    Of the rest, those in which it finds no hand at all also serve as negative examples.
     """
     hands, others = [], []
     for name in (each for each in list_split("hand", "train") if each.startswith("small")):
         image = alssm.read_radiograph(data / HANDS / name)
         keypoints = run_detector(image, detector)
         linked = link_joints(keypoints)
-        rays = [ray for ray in linked if ray.place and ray.place.is_sure and len(ray.keypoints) == 3]
-        index = next((ray for ray in rays if ray.place.finger == "index"), None)
+        chains = [
+            chain for chain in linked if chain.label and chain.label.is_sure and len(chain.keypoints) == 3
+        ]
+        index = next((chain for chain in chains if chain.label.finger == "index"), None)
         beside = [
             keypoint
             for keypoint in keypoints[::-1]
@@ -104,18 +106,18 @@ def label_small_images(data: Path, detector: Network) -> tuple[list[Scene], list
             and keypoint.kind in (DIP, MCP)
             and keypoint.width < 1.5 * abs(index.axis)
         }
-        if len(rays) == 4 and len(thumb) == 2 and not keypoints[0].inverted:
+        if len(chains) == 4 and len(thumb) == 2 and not keypoints[0].inverted:
             joints = [
-                (keypoint.kind, DIGITS.index(ray.place.finger), keypoint.frame)
-                for ray in rays
-                for keypoint in ray.keypoints
+                (keypoint.kind, DIGITS.index(chain.label.finger), keypoint.frame)
+                for chain in chains
+                for keypoint in chain.keypoints
             ]
             hands.append(
                 make_scene(image, joints + [(kind, 0, keypoint.frame) for kind, keypoint in thumb.items()])
             )
         else:
             others.append(
-                replace(make_scene(image, []), has_all_fingers=not any(ray.place for ray in linked))
+                replace(make_scene(image, []), has_all_fingers=not any(chain.label for chain in linked))
             )
     return hands, others
 

@@ -103,14 +103,14 @@ def train_weights(
 ) -> dict[str, np.ndarray]:
     is_phantom = np.array([each.spacing is not None for each in training_set.examples])
     real, phantoms = (
-        training_set.choose_training_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
+        training_set.choose_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
     )
     rng = np.random.default_rng(0)
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)
-    training_samples = [*real, *phantoms]
+    samples = [*real, *phantoms]
     draws = [
-        HarshPatches(training_samples, each, rng, recipe.coarsest).draw
+        HarshPatches(samples, each, rng, recipe.coarsest).draw
         for each in (SMALL_PATCH, training_set.template.shape)
     ]
     network = start_network(training_set.anatomy, IMAGENET, 0)

@@ -16,15 +16,15 @@ class HarshPatches(PatchSource):
 
     def __init__(
         self,
-        training_samples: Sequence[TrainingSample],
+        samples: Sequence[TrainingSample],
         shape: tuple[int, int],
         rng: np.random.Generator,
         coarsest: float,
     ) -> None:
-        super().__init__(training_samples, shape, rng)
+        super().__init__(samples, shape, rng)
         self.coarsest = coarsest
-        for number, (training_sample, edges) in enumerate(zip(training_samples, self.edges, strict=True)):
-            at_joint = np.sort(training_sample.distances[:-1, *edges.T], axis=0)[1] < JOINT_REACH / 2
+        for number, (sample, edges) in enumerate(zip(samples, self.edges, strict=True)):
+            at_joint = np.sort(sample.distances[:-1, *edges.T], axis=0)[1] < JOINT_REACH / 2
             self.edges[number] = np.vstack([edges, *[edges[at_joint]] * 3])
 
     def cut(self, grid: Tensor) -> Tensor:

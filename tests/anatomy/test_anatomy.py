@@ -88,6 +88,24 @@ def test_neighbours_become_joints_in_chain_order():
     assert [joint.bones for joint in anatomy.joints] == [("c", "b"), ("b", "a")]
 
 
+@pytest.mark.parametrize(
+    ("rows", "joints"),
+    [
+        ((0, None, 22, 44), {"distal_phalanx-proximal_phalanx", "MCP"}),
+        ((0, None, 22, None), {"distal_phalanx-proximal_phalanx"}),
+        ((0, None, 44, 66), {"MCP"}),
+        ((0, 22, 44, 66), {"DIP", "PIP", "MCP"}),
+        ((None, 22, 60, 82), {"PIP", "MCP"}),
+    ],
+)
+def test_a_fingers_bones_that_meet_form_a_joint(rows, joints):
+    names = load_anatomy("finger").bone_names
+    anatomy = infer_anatomy(
+        [[square(*each) for each in zip(names, rows, strict=True) if each[1] is not None]]
+    )
+    assert (anatomy.name, {joint.name for joint in anatomy.joints}) == ("finger", joints)
+
+
 def test_each_instance_is_its_own_chain():
     image = [
         square(name, row, 300 * k, instance=str(k)) for k in range(3) for name, row in (("a", 0), ("b", 22))

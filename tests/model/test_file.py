@@ -1,7 +1,9 @@
 import json
+import pickle
 import subprocess
 import sys
 import zipfile
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,19 @@ import pytest
 import torch
 
 import napari_alssm as alssm
+from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.unet import restore_unet
+from napari_alssm.evidence.view import View
+from napari_alssm.geometry.distance import find_nearest, pixel_centres
+from napari_alssm.geometry.similarity import Similarity
 from napari_alssm.io import guards
-from napari_alssm.model.archive import pack
+from napari_alssm.model.file import BUILDERS
+from napari_alssm.model.migrations import VERSION
+from napari_alssm.sampling.problems import pose_near_fit
 
 STORED = Path(__file__).parents[1] / "stored"
+EXPECTED = json.loads((STORED / "models.json").read_text())
+"""What release 0.2.0 gave for each stored model; for version 2, with that file's constants in its code."""
 
 
 def rewrite(source, target, change):
@@ -39,13 +49,85 @@ def test_a_model_file_holds_no_code_and_names_no_image(tiny_model_file, tiny_dat
     assert str(tiny_dataset.parent) not in text
 
 
-def test_version_1_opens_whole():
+def fit_known_edges(model):
+    """The fit of a noisy image in which a network sees faint, wavy edges near the mean outlines."""
+    shape, template = model.template.shape, model.template
+    rows, columns = np.indices(shape)
+    pixels = np.sin(rows**2 / 3 + columns**2 / 7) + np.sin(rows / 9)
+    prior = replace(model.prior, shapes=tuple(each.generated for each in model.prior.shapes))
+    outlines = zip(prior.points(np.zeros(prior.size)), template.closed, strict=True)
+    distances = [find_nearest(pixel_centres(shape), *each).distance.reshape(shape) for each in outlines]
+    logits = (3 + 2 * np.sin(columns / 8) - np.array([*distances, rows])) / (0.5 + 3 * columns / shape[1])
+    view = View(alssm.Radiograph(pixels), shape, Similarity(1, complex(*(np.array(shape) - 1) / 2)))
+    return model.refine(
+        Detection(view, False, pixels, logits[None], prior, np.zeros(prior.size), 0.9, 0.6, 0)
+    )
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_file_of_each_version_fits_as_it_did(version, saved_again, tmp_path):
+    model, expected = alssm.load_model(STORED / f"version-{version}.alssm"), EXPECTED[str(version)]
+    if saved_again:
+        model.save(tmp_path / "again.alssm")
+        model = alssm.load_model(tmp_path / "again.alssm")
+    fit = fit_known_edges(model)
+    result = model.report(fit.detection.view.image, [fit], "fit/default")
+    assert result.model == expected["identifier"]
+    assert [model.card.training_cases, model.card.error] == expected["card"]
+    assert result.interval_scales["tibiofemoral/area"] == expected["area_factor"]
+    for bone, outline in zip(result.instances[0].bones, expected["outlines"], strict=True):
+        np.testing.assert_allclose(np.c_[bone.mean, bone.sd][::20], outline, atol=1e-3)
+    if "band_density" in expected:
+        target = pose_near_fit(model, fit, "pdm", "bands").target
+        assert target(np.full(target.size, 0.1))[0] == pytest.approx(expected["band_density"], rel=1e-5)
+
+
+@pytest.mark.parametrize(("version", "least_support"), [(1, 0.7), (2, 0.5)])
+def test_the_stored_limits_give_the_verdict(version, least_support):
+    model = alssm.load_model(STORED / f"version-{version}.alssm")
+    detection, usual = replace(fit_known_edges(model).detection, resemblance=1), model.calibration.support
+    assert model.calibration.recognises(replace(detection, support=(least_support + 0.01) * usual))
+    assert not model.calibration.recognises(replace(detection, support=(least_support - 0.01) * usual))
+
+
+@pytest.mark.parametrize(("table", "built"), BUILDERS.items())
+def test_no_field_is_left_out_of_the_file_or_has_a_default_there(table, built):
+    required = {name for name, each in table.model_fields.items() if each.is_required()}
+    assert required == {each.name for each in fields(built)}
+
+
+def test_a_pickled_model_keeps_its_identifier_and_drops_its_caches():
+    model = alssm.load_model(STORED / "version-1.alssm")
+    size = len(pickle.dumps(model))
+    assert model.network is not None
+    assert len(pickle.dumps(model)) == size
+    assert pickle.loads(pickle.dumps(model)).identifier == EXPECTED["1"]["identifier"]
+
+
+def test_a_changed_model_has_another_identifier(tmp_path):
+    model = alssm.load_model(STORED / "version-1.alssm")
+    model.save(again := tmp_path / "again.alssm")
+    noise = replace(model.calibration.noise, own_share=0.5)
+    changed = replace(model, calibration=replace(model.calibration, noise=noise))
+    changed.save(tmp_path / "changed.alssm")
+    assert alssm.load_model(tmp_path / "changed.alssm").identifier == changed.identifier
+    edits = [
+        (STORED / "version-1.alssm", lambda text: text["calibration"].update(support=0.5)),
+        (again, lambda text: text["calibration"].update(support=0.5)),
+        (again, lambda text: text["weights"].update({"head.bias": text["pose"]["sd"]})),
+        (tmp_path / "changed.alssm", lambda text: text.update(identifier=model.identifier)),
+    ]
+    edited = [alssm.load_model(rewrite(source, tmp_path / "edited.alssm", edit)) for source, edit in edits]
+    assert len({each.identifier for each in (model, *edited)}) == 5
+    assert edited[-1].identifier == changed.identifier
+    reformatted = rewrite(again, tmp_path / "same.alssm", lambda text: None)
+    assert alssm.load_model(reformatted).identifier == model.identifier
+
+
+def test_version_1_keeps_its_network():
     """Its weights are a repeating pattern, to keep the file small; their logits were stored with it."""
     model = alssm.load_model(STORED / "version-1.alssm")
-    description, arrays = pack(model)
-    with zipfile.ZipFile(STORED / "version-1.alssm") as archive:
-        assert json.loads(description) == json.loads(archive.read("model.json"))
-        assert arrays == archive.read("arrays.safetensors")
     logits = restore_unet(model.weights, torch.float32).predict(
         np.sin(np.arange(32 * 32.0) / 7).reshape(1, 32, 32)
     )
@@ -55,13 +137,24 @@ def test_version_1_opens_whole():
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):
-    path = rewrite(STORED / "version-1.alssm", tmp_path / "new.alssm", lambda text: text.update(version=2))
-    with pytest.raises(alssm.InputError, match=r"new\.alssm has model format version 2"):
+    path = rewrite(STORED / "version-1.alssm", tmp_path / "new.alssm", lambda text: text.update(version=99))
+    with pytest.raises(alssm.InputError, match=r"new\.alssm has model format version 99"):
         alssm.load_model(path)
 
 
 @pytest.mark.parametrize(
-    "damage", ["empty", "truncated", "flipped", "text", "missing", "no layout", "no weight"]
+    "damage",
+    [
+        "empty",
+        "truncated",
+        "flipped",
+        "text",
+        "missing",
+        "no layout",
+        "no weight",
+        "no version",
+        "unknown key",
+    ],
 )
 def test_a_damaged_file_gets_one_sentence(tmp_path, damage):
     source, path = STORED / "version-1.alssm", tmp_path / "bad.alssm"
@@ -76,6 +169,10 @@ def test_a_damaged_file_gets_one_sentence(tmp_path, damage):
         path.write_bytes(contents[damage])
     elif damage == "no layout":
         rewrite(source, path, lambda text: text.pop("layout"))
+    elif damage == "no version":
+        rewrite(source, path, lambda text: text.update(version=0))
+    elif damage == "unknown key":
+        rewrite(source, path, lambda text: text["calibration"].update(suport=1))
     elif damage == "no weight":
         rewrite(source, path, lambda text: text["weights"].update({"head.bias": {"$array": "absent"}}))
     with pytest.raises(alssm.InputError, match=r"bad\.alssm [^\n]+\.$"):

@@ -12,9 +12,9 @@ from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
 from napari_alssm.geometry.outline import normals
 from napari_alssm.posterior import Posterior
 from napari_alssm.priors.gplvm import Gplvm
-from napari_alssm.priors.latent import ImageCurve, LatentShape
+from napari_alssm.priors.latent import ImageCurve, LatentShape, ResidualPrior
 from napari_alssm.priors.pdm import PointDistribution, learn_point_distribution
-from napari_alssm.priors.pose import PosePrior, learn_pose_prior
+from napari_alssm.priors.pose import PosePrior, PoseSlack, learn_pose_prior
 from napari_alssm.priors.skeleton import POINTS, SkeletonPrior
 from napari_alssm.sampling.chains import advance
 from napari_alssm.sampling.hmc import HamiltonianChain
@@ -35,7 +35,7 @@ def make_prior(kind, bones):
         shape = learn_point_distribution(shapes, closed=True).truncate(10)
     else:
         gplvm = Gplvm(kind, latent, shapes.reshape(12, -1), np.array([0.5, 0.3, 0.1]), 0.01, 1e-5)
-        shape = ImageCurve(LatentShape(gplvm, closed=True))
+        shape = ImageCurve(LatentShape(gplvm, closed=True), ResidualPrior())
     jitter = rng.standard_normal((2, 30, bones, 2)) @ [1, 1j]
     pose = learn_pose_prior(20 * np.exp(0.02 * jitter[0]), 35 + 37 * np.arange(bones) + 35j + jitter[1] / 2)
     return SkeletonPrior(pose, (shape,) * bones)
@@ -79,7 +79,7 @@ def test_it_is_the_posterior_that_the_fit_uses(kind, bones):
 
 
 @PRIORS
-@pytest.mark.parametrize("on_rails", [True, False])
+@pytest.mark.parametrize("along_profiles", [True, False])
 def test_the_gradient_matches_finite_differences(kind, bones, along_profiles):
     prior = make_prior(kind, bones)
     target = Target(prior, bands=lay_random_bands(prior), uniform_position=not along_profiles)
@@ -101,7 +101,7 @@ def test_there_is_no_density_outside_the_rectangle_or_at_a_negative_contrast():
 
 def test_sampled_outlines_stay_on_a_curved_edge_though_the_bone_may_turn():
     prior = make_prior("pdm", 1)
-    prior = replace(prior, pose=prior.pose.loosen())
+    prior = replace(prior, pose=prior.pose.loosen(PoseSlack()))
     edges, normal_profiles = make_edges(prior)
     target = Target(prior, normal_profiles)
     whitened = whiten(target, find_mode(target, np.zeros(prior.size)))
@@ -140,7 +140,11 @@ def test_the_four_regions_follow_table_1(gap):
         depths = np.array([row - 30, 30 + gap - row])
         as_soft = norm.pdf(grey, soft, np.sqrt(soft_variance))
         if np.all(depths < 0):
-            passed, spread, tissue = 1 - attenuation * bone, attenuation**2 * bone_variance, 1 - attenuation * soft.mean()
+            passed, spread, tissue = (
+                1 - attenuation * bone,
+                attenuation**2 * bone_variance,
+                1 - attenuation * soft.mean(),
+            )
             sd = np.sqrt(spread.prod() + passed**2 @ spread[::-1]) / tissue
             density = attenuation * norm.pdf(1 - attenuation * grey, passed.prod() / tissue, sd)
         elif np.any(depths < 0):

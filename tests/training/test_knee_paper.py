@@ -8,15 +8,15 @@ import pytest
 import napari_alssm as alssm
 from napari_alssm.anatomy.infer import infer_anatomy
 from napari_alssm.evaluation.outline_error import compare_outlines
+from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.fitting.calibration import Calibration
-from napari_alssm.sampling.problems import place_coarsely, pose_as_paper
-from napari_alssm.sampling.run import walk_as_paper, walk_hamiltonian
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.progress import ignore_progress
 from napari_alssm.sampling.diagnostics import diagnose
+from napari_alssm.sampling.problems import place_coarsely, pose_as_paper
+from napari_alssm.sampling.run import walk_as_paper, walk_hamiltonian
 from napari_alssm.sampling.whitening import find_mode
 from napari_alssm.training.knee_paper import learn_seise
 from napari_alssm.training.training_set import prepare_training_set

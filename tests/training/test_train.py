@@ -13,6 +13,7 @@ from napari_alssm.evidence.unet import Encoder
 from napari_alssm.progress import ignore_progress
 from napari_alssm.training.calibrate import Errors, widen_to_cover
 from napari_alssm.training.examples import hold_out, list_examples
+from napari_alssm.training.start import choose_anatomy
 from napari_alssm.training.training_set import prepare_training_set
 from napari_alssm.training.unet.network import masked_loss
 
@@ -26,7 +27,7 @@ def test_unlabelled_pixels_and_bones_do_not_pull_on_the_network():
     assert (logits.grad[~labelled] == 0).all()
 
 
-def test_variance_factors_recovers_a_known_overconfidence():
+def test_variance_factors_recover_a_known_overconfidence():
     rng = np.random.default_rng(0)
 
     def claim(count, factor):
@@ -70,6 +71,30 @@ def test_a_timed_run_on_partly_labelled_inverted_images_repeats_exactly(tiny_dat
     assert reports[-1].fraction == 1
     assert any(report.loss for report in reports)
     assert not timed.fit(alssm.simulate_knee(100).image).instances[0].inverted
+
+
+def test_a_thumbs_two_joints_are_trained_and_measured(tmp_path):
+    """A finger's last three bones stand in for a thumb's."""
+
+    def as_thumb(outlines):
+        names = {"middle_phalanx": "distal_phalanx"}
+        return [
+            replace(each, name=names.get(each.name, each.name))
+            for each in outlines
+            if each.name != "distal_phalanx"
+        ]
+
+    cases = alssm.read_dataset(
+        alssm.write_phantoms(tmp_path / "thumbs", "finger", 6, 1, angle=0, spacing=0.3)
+    )
+    cases = [replace(case, outlines=as_thumb(case.outlines)) for case in cases]
+    joints = {"distal_phalanx-proximal_phalanx": "PIP", "MCP": "MCP"}
+    for named, earlier in (None, None), ("finger", None), (None, alssm.load_model("finger")):
+        assert {joint.name for joint in choose_anatomy(cases, named, earlier).joints} == set(joints)
+    unseen = alssm.simulate_finger(50, angle=0, spacing=0.3)
+    table = alssm.train(cases, steps=60).fit(unseen.image).measurements.set_index(["joint", "measure"])
+    for joint, like in joints.items():
+        assert table.value[joint, "jsw_mean"] == pytest.approx(unseen.truth[f"{like}/jsw_mean"], abs=0.4)
 
 
 def test_an_exception_in_the_callback_cancels_training(tiny_dataset):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import shapely
@@ -28,7 +28,7 @@ def infer_anatomy(labelled: Sequence[Sequence[Outline]]) -> Anatomy:
             by_name[outline.name].append(outline)
     if not by_name:
         raise InputError("The dataset has no outlines, so its bones cannot be told.")
-    anatomy = _match_shipped(set(by_name)) or _join_neighbours(labelled, by_name)
+    anatomy = _match_shipped(labelled, set(by_name)) or _join_neighbours(labelled, by_name)
     bones = tuple(
         Bone(name=name, closed=bool(np.mean([outline.closed for outline in by_name[name]]) > 0.5))
         for name in anatomy.bone_names
@@ -36,25 +36,48 @@ def infer_anatomy(labelled: Sequence[Sequence[Outline]]) -> Anatomy:
     return anatomy.model_copy(update={"bones": bones})
 
 
-def _match_shipped(names: set[str]) -> Anatomy | None:
+def restrict_anatomy(anatomy: Anatomy, labelled: Sequence[Sequence[Outline]]) -> Anatomy:
+    """An anatomy with only its labelled bones.
+
+    Where a bone is left out, those on either side form a joint if they lie next to each other, as a thumb's
+    two phalanges do.
+    """
+    names = {outline.name for outlines in labelled for outline in outlines}
+    kept = anatomy.restricted_to(names & set(anatomy.bone_names) or names)
+    bridged = [pair for pair in pairwise(kept.bone_names) if pair not in pairwise(anatomy.bone_names)]
+    unjoined = (
+        _find_neighbours(labelled) - {frozenset(each.bones) for each in kept.joints} if bridged else set()
+    )
+    added = [_make_joint(pair) for pair in bridged if frozenset(pair) in unjoined]
+    return kept.model_copy(update={"joints": (*kept.joints, *added)})
+
+
+def _match_shipped(labelled: Sequence[Sequence[Outline]], names: set[str]) -> Anatomy | None:
     for anatomy in map(load_anatomy, SHIPPED):
         if names <= set(anatomy.bone_names):
-            return anatomy.restricted_to(names)
+            return restrict_anatomy(anatomy, labelled)
     return None
 
 
-def _join_neighbours(labelled: Sequence[Sequence[Outline]], by_name: dict[str, list[Outline]]) -> Anatomy:
+def _make_joint(pair: tuple[str, str]) -> Joint:
+    return Joint(name="-".join(pair), bones=pair)
+
+
+def _find_neighbours(labelled: Sequence[Sequence[Outline]]) -> set[frozenset[str]]:
+    """The pairs of bones that usually lie next to each other within an instance."""
     distances = defaultdict(list)
     for outlines in labelled:
         for first, second in combinations(outlines, 2):
             if first.name != second.name and first.instance == second.instance:
                 distances[frozenset((first.name, second.name))].append(_relative_distance(first, second))
-    pairs = {pair for pair, values in distances.items() if np.median(values) < NEIGHBOUR_DISTANCE}
+    return {pair for pair, values in distances.items() if np.median(values) < NEIGHBOUR_DISTANCE}
+
+
+def _join_neighbours(labelled: Sequence[Sequence[Outline]], by_name: dict[str, list[Outline]]) -> Anatomy:
+    pairs = _find_neighbours(labelled)
     rows = {name: np.mean([outline.points[:, 0].mean() for outline in by_name[name]]) for name in by_name}
     chain = _order_as_chain(sorted(rows, key=lambda name: rows[name]), pairs)
-    joints = [
-        Joint(name="-".join(pair), bones=pair) for pair in combinations(chain, 2) if frozenset(pair) in pairs
-    ]
+    joints = [_make_joint(pair) for pair in combinations(chain, 2) if frozenset(pair) in pairs]
     return Anatomy(name="bones", bones=tuple(Bone(name=name) for name in chain), joints=tuple(joints))
 
 

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 import shapely
 
-from napari_alssm.detection.hands import Place
+from napari_alssm.detection.hands import FingerLabel
 from napari_alssm.evidence.noise_level import measure_noise_level
 from napari_alssm.evidence.view import View
 from napari_alssm.priors.skeleton import SkeletonPrior
 
-Credibility = Literal["detected", "plain", "far-fetched"]
+Credibility = Literal["confirmed", "plain", "speculative"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,11 @@ class Detection:
         The robust log-posterior of the fit, for comparing the two sides.
     out_of_view, unrecognised
         The numbers of the bones that are left out, for either reason.
-    credence
-        `detected` if the detector is sure of it. `far-fetched` if it may be a match by chance: the best of
+    credibility
+        `confirmed` if the detector is sure of it. `speculative` if it may be a match by chance: the best of
         many tries, or a poor one that the detector denies.
+    label
+        Which finger of which hand it is, if it is part of a hand.
     """
 
     view: View
@@ -52,7 +54,7 @@ class Detection:
     out_of_view: tuple[int, ...] = ()
     unrecognised: tuple[int, ...] = ()
     credibility: Credibility = "plain"
-    place: Place | None = None
+    label: FingerLabel | None = None
 
     @property
     def score(self) -> float:
@@ -99,7 +101,7 @@ def keep_distinct(detections: Sequence[Detection]) -> list[Detection]:
         else:
             merits = [each.score * np.sqrt(each.present.sum()) for each in (rival, detection)]
             better = detection if merits[1] > 1.1 * merits[0] else rival
-            kept[kept.index(rival)] = replace(better, place=rival.place or detection.place)
+            kept[kept.index(rival)] = replace(better, label=rival.label or detection.label)
     return kept
 
 

@@ -1,4 +1,4 @@
-"""The detector: a network that keypoints knees and finger joints anywhere on a film, at low resolution."""
+"""The detector: a network that finds knees and finger joints anywhere on a film, at low resolution."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -18,7 +18,7 @@ from napari_alssm.geometry.similarity import Similarity, to_complex
 from napari_alssm.io.radiograph import Radiograph
 
 
-class Kind(NamedTuple):
+class JointKind(NamedTuple):
     """A joint that the detector knows, and its width in pixels, midway among the sizes that it knows."""
 
     upper: str
@@ -27,10 +27,10 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("femur", "tibia", 56.0),
-    Kind("distal_phalanx", "middle_phalanx", 11.5),
-    Kind("middle_phalanx", "proximal_phalanx", 14.5),
-    Kind("proximal_phalanx", "metacarpal", 18.0),
+    JointKind("femur", "tibia", 56.0),
+    JointKind("distal_phalanx", "middle_phalanx", 11.5),
+    JointKind("middle_phalanx", "proximal_phalanx", 14.5),
+    JointKind("proximal_phalanx", "metacarpal", 18.0),
 )
 KNEE, DIP, PIP, MCP = range(4)
 DIGITS = ("thumb", "index", "middle", "ring", "little")
@@ -39,7 +39,7 @@ HEAT, DIGIT, AXIS, SIZE, OUTPUTS = slice(0, 4), slice(4, 9), slice(9, 11), 11, 1
 
 WEIGHTS = Path(__file__).with_name("detector.safetensors")
 LARGEST_SIDE, LEVELS, SMALLEST_SIDE = 544, 6, 96
-"""The film is looked at with this mean side, and at halvings of it, which are padded to the smallest."""
+"""The film is searched at this mean side, and at halvings of it, which are padded to the smallest."""
 LEAST_CHANCE = 0.25
 
 
@@ -108,7 +108,7 @@ def _read_peaks(outputs: np.ndarray, seen: np.ndarray, view: View, inverted: boo
 
 
 def _drop_repeats(keypoints: list[Keypoint]) -> list[Keypoint]:
-    """One keypoint of each kind for each place. A joint seen alone may be taken for two kinds."""
+    """One keypoint of each kind for each position. A joint seen alone may be taken for two kinds."""
     kept: list[Keypoint] = []
     for keypoint in sorted(keypoints, key=lambda each: -each.chance):
         rivals = [each for each in kept if each.kind == keypoint.kind or each.chance > keypoint.chance + 0.3]

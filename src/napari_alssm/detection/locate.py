@@ -10,7 +10,7 @@ import shapely
 from napari_alssm.detection.candidates import find_candidates
 from napari_alssm.detection.detection import Detection, choose_nearest, keep_distinct
 from napari_alssm.detection.matcher import Matcher
-from napari_alssm.detection.proposals import list_anchors, match_proposals
+from napari_alssm.detection.proposals import list_joint_frames, match_proposals
 from napari_alssm.evidence.view import View, pad_shape
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.geometry.similarity import Similarity, to_complex
@@ -21,11 +21,11 @@ Box = tuple[float, float, float, float]
 """(first row, first column, last row, last column) in image pixels."""
 
 LARGEST_SEARCH, LARGEST_UPRIGHT_SEARCH = 640**2, 1100**2
-"""The most pixels that one look at the whole image may have."""
+"""The most pixels that one view of the whole image may have."""
 FINEST_SEARCH = 0.6
 """In image pixels. An instance that would need a finer view is too coarse to measure."""
 GOOD, FAIR, FAINT = 0.75, 0.6, 0.4
-"""Shares of the usual score: to end the search at once, to end it later, and to be worth a closer look."""
+"""Shares of the usual score: to end the search at once, to end it later, and to be worth an upright match."""
 
 
 def _find_exposed(image: Radiograph) -> Box:
@@ -48,23 +48,23 @@ def locate(matcher: Matcher, image: Radiograph, box: Box | None = None) -> list[
     corners = np.reshape(box or _find_exposed(image), (2, 2))
     region = shapely.box(*corners.min(axis=0), *corners.max(axis=0))
     views = _plan_views(matcher.template, image, corners)
-    found = _match_candidates(matcher, next(views), [], far_fetched=False)
+    found = _match_candidates(matcher, next(views), [], speculative=False)
     good = keep_above(GOOD, found)
     proposed = (
         []
         if _fill_region(matcher.template, good, region, bool(box))
         else match_proposals(matcher, image, region)
     )
-    if not good and not proposed and list_anchors(matcher):  # the detector would have seen the anatomy
-        found = list(filter(matcher.recognises, (replace(each, credibility="far-fetched") for each in found)))
+    if not good and not proposed and list_joint_frames(matcher):  # the detector would have seen the anatomy
+        found = list(filter(matcher.recognises, (replace(each, credibility="speculative") for each in found)))
     found = keep_distinct([*good, *proposed, *found])
     if not proposed and not keep_above(FAIR, found):
         for more in views:
-            found = _match_candidates(matcher, more, found, far_fetched=True)
+            found = _match_candidates(matcher, more, found, speculative=True)
             if keep_above(FAIR, found):
                 break
         if found and not box:
-            found = _match_candidates(matcher, _view_alike(found[0], corners), found, far_fetched=True)
+            found = _match_candidates(matcher, _view_alike(found[0], corners), found, speculative=True)
     return [choose_nearest(found, corners.mean(axis=0))] if found and box else found
 
 
@@ -81,7 +81,7 @@ def _fill_region(
 def _plan_views(template: Template, image: Radiograph, corners: np.ndarray) -> Iterator[list[View]]:
     """Rounds of views of the region between two corners."""
 
-    def look(scales: Sequence[float], degrees: tuple[int, ...], sizes: range) -> list[View]:
+    def list_views(scales: Sequence[float], degrees: tuple[int, ...], sizes: range) -> list[View]:
         factors = np.outer(scales, np.exp(1j * np.radians(degrees))).ravel()
         views = (_view_region(image, corners, factor) for factor in factors)
         return [view for view in views if math.prod(view.shape) in sizes]
@@ -90,13 +90,13 @@ def _plan_views(template: Template, image: Radiograph, corners: np.ndarray) -> I
     usual = range(room // 5, max(LARGEST_SEARCH, 4 * room))
     extent = np.ptp(corners * pixel_aspect(image.spacing), axis=0) + 1
     scales = template.guess_scales(extent, image.spacing)
-    yield look(scales, (0,), usual)
-    yield look(scales, (45, -45, 90, -90, 135, -135, 180), usual)
+    yield list_views(scales, (0,), usual)
+    yield list_views(scales, (45, -45, 90, -90, 135, -135, 180), usual)
     others = [scales[0] * 1.5**power for power in (-1, 1, -2, -3, -4, -5)]
     others = [scale for scale in others if scale > min(FINEST_SEARCH, scales[0] / 2)]
-    yield look(others, (0,), usual)
-    yield look(others, (0,), range(usual.stop, LARGEST_UPRIGHT_SEARCH))
-    yield look(others[:2], (60, -60, 120, -120, 180), usual)
+    yield list_views(others, (0,), usual)
+    yield list_views(others, (0,), range(usual.stop, LARGEST_UPRIGHT_SEARCH))
+    yield list_views(others[:2], (60, -60, 120, -120, 180), usual)
 
 
 def _view_alike(detection: Detection, corners: np.ndarray) -> list[View]:
@@ -106,7 +106,7 @@ def _view_alike(detection: Detection, corners: np.ndarray) -> list[View]:
 
 
 def _match_candidates(
-    matcher: Matcher, views: list[View], found: list[Detection], far_fetched: bool
+    matcher: Matcher, views: list[View], found: list[Detection], speculative: bool
 ) -> list[Detection]:
     """`found` with what the best candidates in these views show: one or two, and any other likely ones."""
     candidates = [
@@ -116,7 +116,7 @@ def _match_candidates(
         is_new = rough.score >= FAINT * matcher.usual_score and not any(map(rough.overlaps, found))
         if is_new or rank <= (len(views) > 3):
             detection = matcher.match_upright(matcher.turn_upright(rough), rough.inverted)
-            detection = replace(detection, credibility="far-fetched" if far_fetched or rank else "plain")
+            detection = replace(detection, credibility="speculative" if speculative or rank else "plain")
             found = keep_distinct([*found, *filter(matcher.recognises, [detection])])
     return found
 

@@ -48,7 +48,7 @@ class Matcher:
     def match_upright(
         self, view: View, inverted: bool, mirrored: bool | None = None, in_part: bool = False
     ) -> Detection:
-        """Look through a view of the template's shape, and again if the scale was off.
+        """Match in a view of the template's shape, and again if the scale was off.
 
         The side is chosen, unless `mirrored` says it. With `in_part`, bones may be cut or missing.
         """
@@ -67,7 +67,7 @@ class Matcher:
         return detection
 
     def match_roughly(self, view: View, inverted: bool, in_part: bool) -> Detection:
-        """One quick look through a view that is only about upright, and so is widened."""
+        """One pass of the network over a view that is only about upright, and so is widened."""
         shape = pad_shape(np.maximum(view.shape, 0.35 * max(view.shape)))
         shift = Similarity(1, complex(to_complex(np.subtract(shape, view.shape) / 2)))
         wide = replace(view, shape=shape)

@@ -1,4 +1,4 @@
-"""Following the detector: from its joints to detections by a model that has their bones."""
+"""From the detector's proposals to detections, by a model that has the bones of their joints."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import shapely
 
 from napari_alssm.detection.detection import Detection
 from napari_alssm.detection.detector import KINDS, detect_keypoints
-from napari_alssm.detection.hands import Ray, link_joints
+from napari_alssm.detection.hands import JointChain, link_joints
 from napari_alssm.detection.matcher import Matcher
 from napari_alssm.evidence.view import View
 from napari_alssm.geometry.contact import frame_ends, frame_joint
@@ -18,13 +18,13 @@ from napari_alssm.threads import map_in_threads
 
 SURE_CHANCE = 0.7
 HOPELESS = 0.08
-"""A glance with less than this share of the usual score has found nothing to go by."""
+"""A rough match with less than this share of the usual score has found nothing to go by."""
 
-Anchors = dict[int, Similarity]
+JointFrames = dict[int, Similarity]
 """The frame in the template of each kind of joint."""
 
 
-def list_anchors(matcher: Matcher) -> list[Anchors]:
+def list_joint_frames(matcher: Matcher) -> list[JointFrames]:
     """The ways in which the template can lie on the detector's joints: none, one, or a lone bone's two."""
     curves = [
         points[usual] for points, usual in zip(matcher.template.points, matcher.template.usual, strict=True)
@@ -43,39 +43,41 @@ def list_anchors(matcher: Matcher) -> list[Anchors]:
 
 def match_proposals(matcher: Matcher, image: Radiograph, region: shapely.Geometry) -> list[Detection]:
     """A detection of each knee or finger that has a joint in a region of the image."""
-    proposals, ways = [], list_anchors(matcher)
-    for ray in link_joints(detect_keypoints(image)) if ways else ():
-        centres = to_points(np.array([keypoint.frame.shift for keypoint in ray.keypoints])) / pixel_aspect(
+    proposals, ways = [], list_joint_frames(matcher)
+    for chain in link_joints(detect_keypoints(image)) if ways else ():
+        centres = to_points(np.array([keypoint.frame.shift for keypoint in chain.keypoints])) / pixel_aspect(
             image.spacing
         )
         if region.intersects(shapely.MultiPoint(centres)):
-            views = (_view_ray(image, ray, anchors, matcher.template.shape) for anchors in ways)
-            proposals += [(ray, view) for view in views if view]
+            views = (_view_chain(image, chain, joints, matcher.template.shape) for joints in ways)
+            proposals += [(chain, view) for view in views if view]
     return list(filter(None, map_in_threads(lambda proposal: _match_proposal(matcher, *proposal), proposals)))
 
 
-def _view_ray(image: Radiograph, ray: Ray, anchors: Anchors, shape: tuple[int, int]) -> View | None:
-    """The upright view that puts the template's joints on a ray's; None if they have none in common."""
+def _view_chain(
+    image: Radiograph, chain: JointChain, joints: JointFrames, shape: tuple[int, int]
+) -> View | None:
+    """The upright view that puts the template's joints on a chain's; None if they have none in common."""
     frames = np.array(
-        [(anchors[keypoint.kind], keypoint.frame) for keypoint in ray.keypoints if keypoint.kind in anchors]
+        [(joints[keypoint.kind], keypoint.frame) for keypoint in chain.keypoints if keypoint.kind in joints]
     )
     if not len(frames):
         return None
     # Each joint gives two points, a width apart: alone they set the scale, together the joints do.
     ours, theirs = to_points(frames[..., 1:] + frames[..., :1] * [-0.5, 0.5]).swapaxes(0, 1)
-    whole = View(image, (1, 1), Similarity(), ray.place is not None and ray.place.side == "left")
+    whole = View(image, (1, 1), Similarity(), chain.label is not None and chain.label.side == "left")
     return whole.move(fit_similarity(ours, whole.from_image(theirs / pixel_aspect(image.spacing))), shape)
 
 
-def _match_proposal(matcher: Matcher, ray: Ray, view: View) -> Detection | None:
-    inverted, in_part = ray.keypoints[0].inverted, len(matcher.bone_names) > 1
+def _match_proposal(matcher: Matcher, chain: JointChain, view: View) -> Detection | None:
+    inverted, in_part = chain.keypoints[0].inverted, len(matcher.bone_names) > 1
     rough = matcher.match_roughly(view, inverted, in_part)
-    is_sure = max(keypoint.chance for keypoint in ray.keypoints) > SURE_CHANCE
+    is_sure = max(keypoint.chance for keypoint in chain.keypoints) > SURE_CHANCE
     if rough.score >= HOPELESS * matcher.usual_score:
         view = matcher.turn_upright(rough)
     elif not is_sure:
         return None
-    mirrored = view.mirrored if ray.place and matcher.template.knows_side else None
+    mirrored = view.mirrored if chain.label and matcher.template.knows_side else None
     detection = matcher.match_upright(view, inverted, mirrored, in_part)
-    detection = replace(detection, place=ray.place, credibility="detected" if is_sure else "plain")
+    detection = replace(detection, label=chain.label, credibility="confirmed" if is_sure else "plain")
     return detection if matcher.recognises(detection) else None

@@ -1,6 +1,6 @@
 """The knee paper's evidence: the grey levels in a band along each outline (§2.1, §2.2).
 
-This file holds the patches and lays them on an image. `inference.fused` evaluates the likelihood.
+This file holds the patches and lays them on an image. `sampling.fused` evaluates the likelihood.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ SLACK = 8.0
 
 
 class BandEvidence(NamedTuple):
-    """Patches laid on one view, as compiled code takes them. With no rays there is no evidence.
+    """Patches laid on one view, as compiled code takes them. With no profiles there is no evidence.
 
     Attributes
     ----------
-    rays : (R, 5) array
+    profiles : (R, 5) array
         The normals along which pixels are read: bone, point, the stride over `offsets`, the other bone whose
         band is near or −1, and the point of that bone from which to seek the nearest.
     neighbours : (bones, points, 2) array
@@ -32,7 +32,7 @@ class BandEvidence(NamedTuple):
     """
 
     pixels: np.ndarray = np.empty((0, 0))
-    rays: np.ndarray = np.empty((0, 5), np.int64)
+    profiles: np.ndarray = np.empty((0, 5), np.int64)
     neighbours: np.ndarray = np.empty((0, 0, 2), np.int64)
     offsets: np.ndarray = np.empty(0)
     mean: np.ndarray = np.empty((0, 0, 0))
@@ -79,8 +79,8 @@ class Bands:
     levels, levels_sd : (2,) arrays
         The Gaussian prior of brightness β and contrast γ.
     attenuation
-        1 / the grey level at which no X-rays pass, so that transmission is 1 − attenuation · grey. It is 0 for
-        log-mapped images, in which overlapping bones add.
+        1 / the grey level at which no X-rays pass, so that transmission is 1 − attenuation · grey. It is 0
+        for log-mapped images, in which overlapping bones add.
     """
 
     grid: BandGrid
@@ -137,9 +137,9 @@ class Bands:
 def measure_information(bands: BandEvidence, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Roughly, the Fisher information on each of (bones, points) offsets, and on β's and γ's parameters."""
     of_points = np.zeros(shape)
-    if not len(bands.rays):
+    if not len(bands.profiles):
         return of_points, np.empty(0)
-    bone, point, stride = bands.rays.T[:3]
+    bone, point, stride = bands.profiles.T[:3]
     mean, variance = bands.mean[bone, point], bands.variance[bone, point]
     shares = bands.weight / stride / np.sum(1 / stride)
     of_points[bone, point] = shares * np.mean(

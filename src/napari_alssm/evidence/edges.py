@@ -4,15 +4,14 @@ The running sum of the logits along a normal is the log-likelihood of the edge's
 the zero crossings, and their steepness says how sure the network is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_alssm.evidence.interpolation import compiled, sample_normals
+from napari_alssm.compiling import compiled
+from napari_alssm.evidence.interpolation import sample_normals
 
-SHARP_WIDTH, FAINT_SHIFT = 0.75, 1.0
-"""An unsure network draws too little bone: an edge lies further out by this many times its excess width."""
 _ALONG = np.linspace(-1, 1, 33)
 
 
@@ -23,10 +22,44 @@ class Crossings(NamedTuple):
     width: np.ndarray
     found: np.ndarray
 
-    @property
-    def likeliest(self) -> np.ndarray:
-        """The offsets, moved outwards where the edge is faint."""
-        return self.offset + FAINT_SHIFT * (np.clip(self.width, SHARP_WIDTH, 2.5) - SHARP_WIDTH) * self.found
+
+@dataclass(frozen=True, eq=False)
+class EdgeNoise:
+    """How the network's edges err, in view pixels. Training learns the first two, given the others.
+
+    Attributes
+    ----------
+    scale
+        The sd against labels at an edge width of one pixel. It grows with the square of the width.
+    bias : (bones, points) array
+        How far outside the network's edge the labels usually lie.
+    error_length
+        How far along an outline an error persists.
+    own_share
+        The network's part of its error against labels. The rest is the labels' own, which no prior can mend.
+    contact_sd
+        Two edges that nearly touch blur into one, however sharply the network draws them.
+    sharp_width, faint_width, faint_shift
+        An unsure network draws too little bone: an edge lies further out by `faint_shift` times the excess
+        of its width, taken as at most `faint_width`, over `sharp_width`.
+    profile_smoothing
+        In points. Edges are read along the normals of a smoothed outline, which do not cross at a corner.
+    """
+
+    scale: float = 1.0
+    bias: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)), repr=False)
+    error_length: float = 12.0
+    own_share: float = 0.6
+    contact_sd: float = 0.2
+    sharp_width: float = 0.75
+    faint_width: float = 2.5
+    faint_shift: float = 1.0
+    profile_smoothing: float = 3.0
+
+    def shift_faint(self, crossings: Crossings) -> np.ndarray:
+        """The crossings' offsets, moved outwards where the edge is faint."""
+        excess = np.clip(crossings.width, self.sharp_width, self.faint_width) - self.sharp_width
+        return crossings.offset + self.faint_shift * excess * crossings.found
 
 
 def find_crossings(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, reach: float) -> Crossings:

@@ -1,12 +1,9 @@
 """Reading an image between its pixels, in compiled loops. Beyond its border the outermost pixels carry on."""
 
 import numpy as np
-from numba import njit
 
+from napari_alssm.compiling import compiled
 from napari_alssm.geometry.similarity import to_complex, to_points
-
-compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
-"""numba's cache does not notice a change to a callee in another file: delete `__pycache__` after one."""
 
 
 @compiled

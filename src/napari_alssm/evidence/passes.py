@@ -26,16 +26,16 @@ def predict_twice(network: Network, pixels: np.ndarray) -> np.ndarray:
 
 
 def predict_in_view(
-    view: View, inverted: bool, look: Callable[[np.ndarray], np.ndarray]
+    view: View, inverted: bool, predict: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A view's bone-bright pixels and their logits; `look` sees only the image's part, if that is small."""
+    """A view's bone-bright pixels and their logits; `predict` gets only the image's part, if it is small."""
     pixels, seen = view.render()
     pixels *= -1 if inverted else 1
     spans = [np.flatnonzero(seen.any(axis=axis)) for axis in (1, 0)] if seen.any() else [np.zeros(1, int)] * 2
     shape = np.minimum(pad_shape(np.array([np.ptp(span) + 1 for span in spans])), pixels.shape)
     if shape.prod() > 0.6 * pixels.size:
-        return pixels, look(pixels)
+        return pixels, predict(pixels)
     low = np.clip([(span[0] + span[-1] + 1) // 2 for span in spans] - shape // 2, 0, pixels.shape - shape)
-    logits = look(pixels[tuple(map(slice, low, low + shape))])
+    logits = predict(pixels[tuple(map(slice, low, low + shape))])
     around = zip(low, pixels.shape - shape - low, strict=True)
     return pixels, np.pad(logits, [(0, 0), (0, 0), *around], mode="edge")

@@ -129,7 +129,7 @@ class UNet(nn.Module):
     def predict(self, images: np.ndarray, seen_at: tuple[int, int] | None = None) -> np.ndarray:
         """Logits (N, outputs, H, W) of standardised (N, H, W) images.
 
-        With `seen_at`, the network looks at the images enlarged to that shape.
+        With `seen_at`, the network gets the images enlarged to that shape.
         """
         batch = torch.from_numpy(np.ascontiguousarray(images[:, None], np.float32)).to(
             self.head.weight.device

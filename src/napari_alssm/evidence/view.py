@@ -1,4 +1,4 @@
-"""A view: the window, at the model's scale and upright, through which a radiograph is looked at."""
+"""A view: the window, at the model's scale and upright, through which a radiograph is read."""
 
 from dataclasses import dataclass
 from functools import cached_property

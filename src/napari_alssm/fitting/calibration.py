@@ -7,18 +7,37 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from napari_alssm.anatomy.definition import Anatomy
-from napari_alssm.detection.detection import Detection
+from napari_alssm.detection.detection import Credibility, Detection
+from napari_alssm.evidence.edges import EdgeNoise
 from napari_alssm.evidence.metal import shows_metal
 from napari_alssm.fitting.draws import Draws
-from napari_alssm.fitting.fit import EdgeNoise
+from napari_alssm.priors.latent import ResidualPrior
+from napari_alssm.priors.pose import PoseSlack
 from napari_alssm.priors.template import Template
 from napari_alssm.quality.flags import Flag
 
-# Shares of the held-out cases' median: of support and of resemblance, and then of the sd.
-FAILED = {"detected": (0.65, 0.22), "plain": (0.7, 0.37), "far-fetched": (0.85, 0.55)}
-DOUBTFUL_SUPPORT, DOUBTFUL_RESEMBLANCE, DOUBTFUL_SD = 0.85, 0.6, 1.75
-COARSEST_PIXEL = 3.0
-"""In view pixels."""
+
+@dataclass(frozen=True)
+class VerdictLimits:
+    """Where a fit fails or is doubted, as shares of the held-out cases' medians.
+
+    Attributes
+    ----------
+    failed
+        For each `Credibility`, the least support and resemblance at which the anatomy counts as found.
+    doubtful_support, doubtful_resemblance, doubtful_sd
+        Below the first two, or above the third, a fit is for review.
+    coarsest_pixel
+        The largest image pixel that raises no doubt, in view pixels.
+    """
+
+    failed: dict[Credibility, tuple[float, float]] = field(
+        default_factory=lambda: {"confirmed": (0.65, 0.22), "plain": (0.7, 0.37), "speculative": (0.85, 0.55)}
+    )
+    doubtful_support: float = 0.85
+    doubtful_resemblance: float = 0.6
+    doubtful_sd: float = 1.75
+    coarsest_pixel: float = 3.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +50,11 @@ class VarianceFactors:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Held-out statistics, in view pixels. `variance_factors` goes by method, such as `"fit/default"`."""
+    """Held-out statistics in view pixels, and the constants under which they were measured.
+
+    `variance_factors` goes by method, such as `"fit/default"`. A model stores the constants, so a change to
+    their defaults affects only models that are trained after it.
+    """
 
     noise: EdgeNoise = field(default_factory=EdgeNoise)
     gamma_squared: float = 1.0
@@ -41,6 +64,9 @@ class Calibration:
     variance_factors: dict[str, VarianceFactors] = field(default_factory=dict)
     noise_level: float = 1.0
     noise_power: float = 0.0
+    residual: ResidualPrior = field(default_factory=ResidualPrior)
+    pose_slack: PoseSlack = field(default_factory=PoseSlack)
+    limits: VerdictLimits = field(default_factory=VerdictLimits)
 
     def allow_for_noise(self, detection: Detection) -> float:
         """The factor by which to widen the spread of an image that is noisier than the held-out ones."""
@@ -48,7 +74,7 @@ class Calibration:
 
     def recognises(self, detection: Detection) -> bool:
         """Whether the anatomy is there at all."""
-        support, resemblance = FAILED[detection.credibility]
+        support, resemblance = self.limits.failed[detection.credibility]
         return (
             detection.support >= support * self.support
             and detection.resemblance >= resemblance * self.resemblance
@@ -67,14 +93,14 @@ class Calibration:
             )
         if detection.logits.size and shows_metal(detection.pixels, detection.bone_logits > 0):
             flags.append(Flag("metal", scope="film"))
-        if detection.view.scale < min(1 / COARSEST_PIXEL, template.pixel_scale / 2):
+        if detection.view.scale < min(1 / self.limits.coarsest_pixel, template.pixel_scale / 2):
             flags.append(Flag("coarse_pixels", scope="film"))
-        if detection.support < DOUBTFUL_SUPPORT * self.support:
+        if detection.support < self.limits.doubtful_support * self.support:
             flags.append(Flag("unusual_shape"))
-        if detection.resemblance < DOUBTFUL_RESEMBLANCE * self.resemblance:
+        if detection.resemblance < self.limits.doubtful_resemblance * self.resemblance:
             flags.append(Flag("unusual_image"))
         for name, sd, usual in zip(names, average_sd(draws, template), self.sd, strict=False):
-            if sd > DOUBTFUL_SD * usual:
+            if sd > self.limits.doubtful_sd * usual:
                 flags.append(Flag("uncertain_outline", details={"bone": name, "ratio": float(sd / usual)}))
         return flags
 

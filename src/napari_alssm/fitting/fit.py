@@ -1,12 +1,12 @@
 """The default fit: the posterior of the image's curve M, all bones together, by Laplace's method."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, label, maximum_filter1d, minimum_filter1d
 
 from napari_alssm.detection.detection import Detection
-from napari_alssm.evidence.edges import EdgeEvidence, find_crossings, link_neighbours
+from napari_alssm.evidence.edges import EdgeEvidence, EdgeNoise, find_crossings, link_neighbours
 from napari_alssm.evidence.interpolation import sample_normals
 from napari_alssm.geometry.distance import inside_frame
 from napari_alssm.geometry.fourier import blur_curve
@@ -14,28 +14,8 @@ from napari_alssm.posterior import Posterior, Quadratic
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
 
-ERROR_LENGTH = 12.0
-"""How far along an outline the network's error persists, in view pixels."""
-OWN_SHARE = 0.6
-"""Of the network's error against labels. The rest is the labels' own, which no prior can mend."""
-CONTACT_SD = 0.2
-"""In view pixels. Two edges that nearly touch blur into one, however sharply the network draws them."""
-PROFILE_SMOOTHING = 3.0
-"""In points. Normal profiles are normal to a smoothed outline, since at a sharp corner they would cross."""
 BRIDGED = 11
 """A closed outline stays closed if fewer points than this in a row are out of the image."""
-
-
-@dataclass(frozen=True, eq=False)
-class EdgeNoise:
-    """The network's error, in view pixels.
-
-    Its sd grows with the square of an edge's width, and is `scale` at a width of one pixel. `bias`
-    (bones, points) is how far outside the network's edge the labels usually lie.
-    """
-
-    scale: float = 1.0
-    bias: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +68,18 @@ def read_edges(
     logits = detection.bone_logits
     offset, width, found = both = find_crossings(logits, points, normals, reach)
     one = find_crossings(detection.logits[0, :-1], points + offset[..., None] * normals, normals, reach)
-    targets = points + (both.likeliest + noise.bias)[..., None] * normals
+    targets = points + (noise.shift_faint(both) + noise.bias)[..., None] * normals
     used = found & detection.view.sees(targets) & inside_frame(targets, detection.view.shape)
     used &= detection.present[:, None]
     discord, crowding = np.where(one.found, one.offset, reach), _measure_crowding(logits, targets)
     log_sd = np.log(
-        np.linalg.norm([OWN_SHARE * noise.scale * width**2, discord, CONTACT_SD * crowding], axis=0)
+        np.linalg.norm(
+            [noise.own_share * noise.scale * width**2, discord, noise.contact_sd * crowding], axis=0
+        )
     )
     log_sd = gaussian_filter1d(log_sd * used, 3) / (gaussian_filter1d(1.0 * used, 3) + 1e-9)
-    return EdgeEvidence(targets, normals, used * np.exp(-log_sd), link_neighbours(points, used, ERROR_LENGTH))
+    links = link_neighbours(points, used, noise.error_length)
+    return EdgeEvidence(targets, normals, used * np.exp(-log_sd), links)
 
 
 def find_visible(
@@ -132,7 +115,7 @@ def fit_image_curve(detection: Detection, template: Template, prior: SkeletonPri
         parameters[block][: rough.stop - rough.start] = detection.parameters[rough]
     points = np.array(
         [
-            blur_curve(bone, closed, PROFILE_SMOOTHING)
+            blur_curve(bone, closed, noise.profile_smoothing)
             for bone, closed in zip(detection.points, template.closed, strict=True)
         ]
     )

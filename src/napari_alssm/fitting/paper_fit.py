@@ -12,6 +12,9 @@ from napari_alssm.detection.detection import Detection
 from napari_alssm.errors import InputError
 from napari_alssm.evidence.objectives import Objective, PotentialCost
 from napari_alssm.evidence.potentials import Potential, hessian_potential, true_potential
+from napari_alssm.fitting.draws import SAMPLES, Draws
+from napari_alssm.fitting.fit import find_visible
+from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.fourier import LANDMARKS
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.priors.gplvm import Gplvm
@@ -20,6 +23,21 @@ from napari_alssm.priors.template import Template
 
 LATENT_LIMIT, POSE_LIMIT = 4.0, 10.0
 """In prior sd. Objective 18 improves as s²σ² grows, so latent point and pose need bounds."""
+
+
+def match_outlines(
+    outlines: Sequence[Outline], detection: Detection, names: Sequence[str]
+) -> list[Outline | None]:
+    """For each of a detection's bones, the outline of that name that lies nearest to it."""
+    centres = detection.view.to_image(detection.points.mean(axis=1))
+    return [
+        min(
+            (each for each in outlines if each.name == name),
+            key=lambda each: float(np.linalg.norm(each.points.mean(axis=0) - centre)),
+            default=None,
+        )
+        for name, centre in zip(names, centres, strict=True)
+    ]
 
 
 def make_potentials(
@@ -87,9 +105,8 @@ def fit_generated_shape(
     ]
     cost, start = PaperCost(prior, gplvms, costs), np.zeros(prior.size)
     start[: prior.pose.size] = detection.parameters[: prior.pose.size]
-    reach = (
-        np.sqrt(np.mean(prior.linearise(start)[1] ** 2, axis=(0, 1, 2))) + 0.05
-    )  # pixels a unit: the optimiser's scale
+    # The optimiser's scale: the pixels by which one unit of each parameter moves the outlines.
+    reach = np.sqrt(np.mean(prior.linearise(start)[1] ** 2, axis=(0, 1, 2))) + 0.05
 
     def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = cost(steps / reach)
@@ -104,10 +121,13 @@ def fit_generated_shape(
     return prior.points(best), cost.variances(best)
 
 
-def draw_smooth_offsets(sd: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, bones, POINTS) offsets with each bone's `sd` at every point.
+def draw_around(instance_fit: InstanceFit, template: Template, points: np.ndarray, sd: np.ndarray) -> Draws:
+    """Smooth samples about (bones, POINTS, 2) outlines, with each bone's `sd` at every point.
 
     Eq. 12 makes points independent, but such draws are not curves that can be measured.
     """
-    offsets = gaussian_filter1d(rng.standard_normal((count, len(sd), POINTS)), 6, axis=-1, mode="wrap")
-    return offsets * (sd[:, None] / offsets.std())
+    noise = np.random.default_rng(instance_fit.seed).standard_normal((SAMPLES, len(sd), POINTS))
+    offsets = gaussian_filter1d(noise, 6, axis=-1, mode="wrap")
+    offsets *= sd[:, None] / offsets.std()
+    visible = find_visible(instance_fit.detection, template, points, instance_fit.fit.visible)
+    return Draws(points, points, offsets, sd[:, None] * np.ones(visible.shape), visible)

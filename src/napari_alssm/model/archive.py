@@ -1,75 +1,99 @@
-"""The model file: one zip of JSON and safetensors. Nothing in it is code."""
+"""The model file's container: one zip of JSON and safetensors. Nothing in it is code.
 
+A model's identifier is a hash of the content that it was first stored with. A migration changes the content
+and not the model, so a file also states its identifier, with a checksum that ties it to the content. A file
+with no such checksum, of version 1 or edited, is named by the hash of what it holds.
+"""
+
+import hashlib
 import json
 import zipfile
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 from safetensors import numpy as safetensors
 
 from napari_alssm.errors import InputError
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.guards import check_archive
+from napari_alssm.model.migrations import VERSION, Content, migrate
+from napari_alssm.model.schema import StoredModel
 
-FORMAT, VERSION = "alssm-model", 1
+FORMAT = "alssm-model"
 DESCRIPTION, ARRAYS = "model.json", "arrays.safetensors"
-_STORED_AS = {"template": "layout", "variance_factors": "widening"}
-_STORED_AS |= {"noise_level": "grain", "noise_power": "grain_power"}
 
 
-def pack(model: object) -> tuple[bytes, bytes]:
-    """Nested dataclasses as JSON, in which each array is `{"$array": name}`, and those arrays."""
+def _pack(model: object) -> tuple[Content, bytes]:
+    """What the schema takes from a model, with each array as `{"$array": name}`, and those arrays."""
     arrays: dict[str, np.ndarray] = {}
 
     def describe(value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
             arrays[name] = np.array(value, order="C")
             return {"$array": name}
-        if isinstance(value, BaseModel):
-            return value.model_dump(mode="json")
-        if is_dataclass(value):
-            value = {
-                _STORED_AS.get(each.name, each.name): getattr(value, each.name) for each in fields(value)
-            }
         if isinstance(value, dict):
             return {key: describe(item, f"{name}/{key}") for key, item in value.items()}
         if isinstance(value, tuple):
             return [describe(item, f"{name}/{index}") for index, item in enumerate(value)]
-        return value.item() if isinstance(value, np.generic) else value
+        return value
 
-    description = {"format": FORMAT, "version": VERSION} | describe(model, "")
-    return json.dumps(description, indent=1, sort_keys=True).encode(), safetensors.save(arrays)
+    content = describe(StoredModel.model_validate(model).model_dump(), "")
+    return {"format": FORMAT, "version": VERSION} | content, safetensors.save(arrays)
 
 
-def write_archive(model: object, path: str | Path) -> None:
+def _encode(description: Content) -> bytes:
+    return json.dumps(description, indent=1, sort_keys=True).encode()
+
+
+def _name_content(description: Content, arrays: bytes) -> str:
+    digest = hashlib.sha256(_encode(description))
+    digest.update(arrays)
+    return f"{description['anatomy']['name']}-{digest.hexdigest()[:12]}"
+
+
+def _tie(identifier: str, content_name: str) -> str:
+    return hashlib.sha256(f"{identifier} {content_name}".encode()).hexdigest()
+
+
+def identify(model: object) -> str:
+    """A new model's identifier: the anatomy's name, and a hash of all that its file would hold."""
+    return _name_content(*_pack(model))
+
+
+def write_archive(model: object, identifier: str, path: str | Path) -> None:
     """Write atomically; the same model always gives the same bytes."""
+    description, arrays = _pack(model)
+    description |= {
+        "identifier": identifier,
+        "checksum": _tie(identifier, _name_content(description, arrays)),
+    }
     with atomic_path(Path(path)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, content in zip((DESCRIPTION, ARRAYS), pack(model), strict=True):
+        for name, content in (DESCRIPTION, _encode(description)), (ARRAYS, arrays):
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def read_archive(path: Path) -> dict[str, Any]:
-    """The description, with its arrays in place."""
+def read_archive(path: Path) -> tuple[StoredModel, str]:
+    """The content of a file of any version, in the current schema, and the model's identifier."""
     with zipfile.ZipFile(path) as archive:
         check_archive(path, archive)
-        text = archive.read(DESCRIPTION)
-        header = json.loads(text)
-        if header["format"] != FORMAT:
+        description = json.loads(archive.read(DESCRIPTION))
+        if description["format"] != FORMAT:
             raise InputError(f"{path} is not a model file.")
-        if header["version"] > VERSION:
+        if description["version"] > VERSION:
             raise InputError(
-                f"{path} has model format version {header['version']}, and this release reads up to "
+                f"{path} has model format version {description['version']}, and this release reads up to "
                 f"{VERSION}: upgrade napari-alssm."
             )
-        arrays = safetensors.load(archive.read(ARRAYS))
-    names = {stored: name for name, stored in _STORED_AS.items()}
-
-    def restore(entry: dict[str, Any]) -> Any:
-        if "$array" in entry:
-            return arrays[entry["$array"]]
-        return {names.get(key, key): value for key, value in entry.items()}
-
-    return json.loads(text, object_hook=restore)
+        packed = archive.read(ARRAYS)
+    stated, checksum = description.pop("identifier", ""), description.pop("checksum", "")
+    content_name, arrays = _name_content(description, packed), safetensors.load(packed)
+    content = json.loads(
+        json.dumps(description),
+        object_hook=lambda entry: arrays[entry["$array"]] if "$array" in entry else entry,
+    )
+    del content["format"]
+    migrate(content, content.pop("version"))
+    return StoredModel.model_validate(content), stated if checksum == _tie(
+        stated, content_name
+    ) else content_name

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from napari_alssm.errors import InputError
+from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.fitting.correct import condition
 from napari_alssm.fitting.draws import draw_laplace
 from napari_alssm.fitting.linearised import unpack_posterior
-from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
 from napari_alssm.result import Instance, Result

@@ -1,20 +1,52 @@
 """Opening a model file."""
 
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
-
+from napari_alssm.evidence.bands import BandGrid, Bands
+from napari_alssm.evidence.edges import EdgeNoise
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors, VerdictLimits
 from napari_alssm.io.guards import reading
+from napari_alssm.model import schema
 from napari_alssm.model.archive import read_archive
-from napari_alssm.model.model import Model
+from napari_alssm.model.card import Card
+from napari_alssm.model.model import BoneModel, Model
 from napari_alssm.model.starter import STARTERS
+from napari_alssm.priors.gplvm import Gplvm
+from napari_alssm.priors.latent import ResidualPrior
+from napari_alssm.priors.pdm import PointDistribution
+from napari_alssm.priors.pose import PosePrior, PoseSlack
+from napari_alssm.priors.template import Template
+from napari_alssm.sampling.seise import SeiseModel
+
+BUILDERS: dict[type, Callable[..., Any]] = {
+    schema.StoredBandGrid: BandGrid,
+    schema.StoredBands: Bands,
+    schema.StoredBone: BoneModel,
+    schema.StoredCalibration: Calibration,
+    schema.StoredCard: Card,
+    schema.StoredEdgeNoise: EdgeNoise,
+    schema.StoredGplvm: Gplvm,
+    schema.StoredLimits: VerdictLimits,
+    schema.StoredModel: Model,
+    schema.StoredPointDistribution: PointDistribution,
+    schema.StoredPose: PosePrior,
+    schema.StoredPoseSlack: PoseSlack,
+    schema.StoredResidual: ResidualPrior,
+    schema.StoredSeise: SeiseModel,
+    schema.StoredTemplate: Template,
+    schema.StoredVarianceFactors: VarianceFactors,
+}
+"""What is called with the fields of each stored table. Saving reads them back as attributes."""
 
 
-@cache
-def _adapter() -> TypeAdapter[tuple[Model]]:
-    """Builds the nested dataclasses, checking each field. pydantic takes settings only for a container."""
-    return TypeAdapter(tuple[Model], config=ConfigDict(arbitrary_types_allowed=True))
+def _build(value: Any) -> Any:
+    if type(value) in BUILDERS:
+        return BUILDERS[type(value)](**_build(dict(value)))
+    if isinstance(value, dict):
+        return {key: _build(item) for key, item in value.items()}
+    return tuple(map(_build, value)) if isinstance(value, tuple) else value
 
 
 def load_model(path: str | Path) -> Model:
@@ -22,4 +54,7 @@ def load_model(path: str | Path) -> Model:
     if str(path) in STARTERS and not Path(path).is_file():
         path = STARTERS[str(path)]
     with reading(Path(path), "a model file"):
-        return _adapter().validate_python([read_archive(Path(path))])[0]
+        stored, identifier = read_archive(Path(path))
+        model = _build(stored)
+    vars(model)["identifier"] = identifier  # not a field, so a changed copy gets its own
+    return model

@@ -18,10 +18,10 @@ def sort_detections(detections: Sequence[Detection]) -> list[Detection]:
     """Limb by limb from the image's left, and within a hand from the index finger."""
 
     def rank(detection: Detection) -> tuple[float, int]:
-        place = detection.place
-        limb = [each for each in detections if place and each.place and each.place.hand == place.hand]
+        label = detection.label
+        limb = [each for each in detections if label and each.label and each.label.hand == label.hand]
         column = min(each.footprint.centroid.y for each in limb or [detection])
-        return column, FINGERS.index(place.finger) if place else 0
+        return column, FINGERS.index(label.finger) if label else 0
 
     return sorted(detections, key=rank)
 
@@ -33,21 +33,21 @@ def name_instances(
 
     A side that is stated for the image can be that of one limb only, so with two the convention decides.
     """
-    limbs = [each.place.hand if each.place else -1 - number for number, each in enumerate(detections)]
+    limbs = [each.label.hand if each.label else -1 - number for number, each in enumerate(detections)]
     if len(set(limbs)) > 1:
         image = replace(image, side=None, side_source="none", side_conflict="")
     instances, names = [], Counter[str]()
     for detection in detections:
-        place = detection.place
+        label = detection.label
         shown: Side = "left" if detection.view.mirrored else "right"
-        side = settle_side(image, place.side if place else shown if knows_side else None)
-        name = f"{side.side}-{place.finger}" if place else anatomy.instance_name(side.side)
+        side = settle_side(image, label.side if label else shown if knows_side else None)
+        name = f"{side.side}-{label.finger}" if label else anatomy.instance_name(side.side)
         names[name] += 1
         instances.append(
             Instance(
                 name if names[name] == 1 else f"{name}-{names[name]}",
                 (),
-                flags=side.flags + (Flag("unsure_name", scope="film"),) * bool(place and not place.is_sure),
+                flags=side.flags + (Flag("unsure_name", scope="film"),) * bool(label and not label.is_sure),
                 side=side.side,
                 side_source=side.source,
                 appears_as=side.appears_as,
@@ -65,20 +65,20 @@ def name_instances(
 
 def list_missing_fingers(detections: Sequence[Detection], instances: Sequence[Instance]) -> list[Instance]:
     """A failed instance for each finger of a hand that has no detection."""
-    placed = [
-        (each.place, instance) for each, instance in zip(detections, instances, strict=True) if each.place
+    labelled = [
+        (each.label, instance) for each, instance in zip(detections, instances, strict=True) if each.label
     ]
-    hands = {place.hand: (place, instance) for place, instance in placed}
-    seen = {(place.hand, place.finger) for place, _ in placed}
+    hands = {label.hand: (label, instance) for label, instance in labelled}
+    seen = {(label.hand, label.finger) for label, _ in labelled}
     taken = {each.name for each in instances}
     missing = [
         replace(
             instance,
-            name=instance.name.replace(place.finger, finger),
+            name=instance.name.replace(label.finger, finger),
             bones=(),
             flags=(Flag("not_found", "failed", details={"finger": finger}),),
         )
-        for hand, (place, instance) in hands.items()
+        for hand, (label, instance) in hands.items()
         for finger in FINGERS
         if (hand, finger) not in seen
     ]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -20,30 +19,38 @@ from napari_alssm.detection.matcher import LEAST_POINTS, Matcher
 from napari_alssm.errors import InputError, check_choice
 from napari_alssm.evidence.objectives import Objective
 from napari_alssm.evidence.potentials import Potential
-from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
-from napari_alssm.fitting.fit import find_visible, fit_image_curve
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
+from napari_alssm.fitting.draws import draw_laplace
+from napari_alssm.fitting.fit import fit_image_curve
 from napari_alssm.fitting.instance_fit import InstanceFit
-from napari_alssm.fitting.linearised import pack_posterior
-from napari_alssm.fitting.paper_fit import draw_smooth_offsets, fit_generated_shape, make_potentials
+from napari_alssm.fitting.paper_fit import draw_around, fit_generated_shape, make_potentials, match_outlines
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.model.archive import pack, write_archive
-from napari_alssm.fitting.calibration import Calibration, VarianceFactors
+from napari_alssm.model.archive import identify, write_archive
 from napari_alssm.model.card import Card
 from napari_alssm.model.corrections import correct_result
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
-from napari_alssm.model.instances import list_missing_fingers, name_instances, sort_detections
-from napari_alssm.model.presets import EvidenceChoice, FitPreset, PriorChoice, SamplePreset
-from napari_alssm.sampling.seise import SeiseModel
+from napari_alssm.model.inputs import (
+    ImageLike,
+    as_radiograph,
+    check_anchors,
+    check_box,
+    check_count,
+    check_truth,
+)
+from napari_alssm.model.instances import sort_detections
+from napari_alssm.model.presets import FitPreset, SamplePreset, choose_sampler
+from napari_alssm.model.report import add_instances, flag_not_found
 from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape
 from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
-from napari_alssm.progress import ProgressCallback, ignore_progress
-from napari_alssm.quality.flags import Flag
+from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.result import Result
-from napari_alssm.sampling.snapshot import DrawsCallback
+from napari_alssm.sampling.seise import SeiseModel
+from napari_alssm.sampling.settings import EvidenceChoice, PriorChoice
+from napari_alssm.sampling.snapshot import DrawsCallback, Observer
 from napari_alssm.threads import map_in_threads, single_threaded_blas
 
 if TYPE_CHECKING:
@@ -85,12 +92,16 @@ class Model:
 
     @cached_property
     def identifier(self) -> str:
-        """The anatomy's name and a hash of everything in the model."""
-        return f"{self.anatomy.name}-{hashlib.sha256(b''.join(pack(self))).hexdigest()[:12]}"
+        """The anatomy's name and a hash of everything in the model. A file keeps it across formats."""
+        return identify(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        """What is pickled: the fields and the identifier, without the network and the other caches."""
+        return {name: getattr(self, name) for name in ("identifier", *(each.name for each in fields(self)))}
 
     def save(self, path: str | Path) -> None:
         """Write the model file."""
-        write_archive(self, path)
+        write_archive(self, self.identifier, path)
 
     @cached_property
     def network(self) -> UNet:
@@ -100,9 +111,8 @@ class Model:
 
     @cached_property
     def matcher(self) -> Matcher:
-        generated = SkeletonPrior(
-            self.pose.loosen(), tuple(LatentShape(b.gplvm, b.closed) for b in self.bones)
-        )
+        shapes = tuple(LatentShape(bone.gplvm, bone.closed) for bone in self.bones)
+        generated = replace(self.prior, shapes=shapes)
         usual, names = self.calibration, self.anatomy.bone_names
         return Matcher(
             self.network, self.template, generated, names, usual.support * usual.resemblance, usual.recognises
@@ -111,14 +121,14 @@ class Model:
     @cached_property
     def prior(self) -> SkeletonPrior:
         """The default prior of the image's curves, in the template's view."""
-        return SkeletonPrior(
-            self.pose.loosen(), tuple(ImageCurve(LatentShape(b.gplvm, b.closed)) for b in self.bones)
-        )
+        residual, slack = self.calibration.residual, self.calibration.pose_slack
+        shapes = tuple(ImageCurve(LatentShape(bone.gplvm, bone.closed), residual) for bone in self.bones)
+        return SkeletonPrior(self.pose.loosen(slack), shapes)
 
     @single_threaded_blas
     def fit(
         self,
-        image: Radiograph,
+        image: ImageLike,
         *,
         preset: FitPreset = "default",
         seed: int = 0,
@@ -131,6 +141,8 @@ class Model:
 
         Parameters
         ----------
+        image
+            A `Radiograph`, the path of an image file, or an array of grey levels or colours.
         preset
             `default`, or `alssm` for the hand paper's fit.
         seed
@@ -143,7 +155,10 @@ class Model:
         check_choice("preset", preset, FitPreset)
         check_choice("objective", objective, Objective)
         check_choice("potential", potential, Potential)
-        instance_fits = self.find(image, box, seed)
+        check_count("seed", seed, 0)
+        check_truth(truth)
+        image = as_radiograph(image)
+        instance_fits = self.find(image, check_box(box, image), seed)
         if preset == "alssm":
             instance_fits = [
                 self.draw_generated(each, *self.fit_generated(each.detection, objective, potential, truth))
@@ -154,7 +169,7 @@ class Model:
     @single_threaded_blas
     def sample(
         self,
-        image: Radiograph,
+        image: ImageLike,
         *,
         preset: SamplePreset = "default",
         seed: int = 0,
@@ -179,9 +194,19 @@ class Model:
         on_draws, stop
             A function that is given each `Snapshot`, and an event that ends the run with what it has.
         """
-        from napari_alssm.sampling.run import sample_image  # numba is slow to import
+        from napari_alssm.sampling.run import sample_as_paper, sample_near_fits  # slow to import
 
-        return sample_image(self, image, preset, seed, box, prior, evidence, draws, on_draws, stop, progress)
+        settings = choose_sampler(preset, prior, evidence, draws, seed)
+        check_count("seed", seed, 0)
+        check_count("number of draws", 1 if draws is None else draws, 1)
+        image, observer = as_radiograph(image), Observer(progress, on_draws, stop)
+        box = check_box(box, image)
+        progress(Progress("Finding the bones", 0.0))
+        if preset == "seise":
+            instance_fits = sample_as_paper(self, image, box, settings, observer)
+        else:
+            instance_fits = sample_near_fits(self, self.find(image, box, seed), settings, observer)
+        return self.report(image, instance_fits, settings.method, whole=box is None)
 
     @single_threaded_blas
     def correct(self, result: Result, anchors: ArrayLike, bones: Sequence[str | None] = ()) -> Result:
@@ -189,27 +214,27 @@ class Model:
 
         `bones` may name each point's bone. A point without one corrects the likeliest outline.
         """
-        points, names = np.asarray(anchors, dtype=float).reshape(-1, 2), self.anatomy.bone_names
+        if not isinstance(result, Result):
+            raise InputError(f"Only a Result can be corrected, not {type(result).__name__}.")
         if not result.instances or result.model != self.identifier:
             raise InputError(f"{result.image or 'The image'} has no fit by this model to correct.")
-        if not np.isfinite(points).all() or len(bones) not in (0, len(points)) or set(bones) - {None, *names}:
-            raise InputError(f"A correction needs finite points, each on one of {', '.join(names)}.")
+        points, bones = check_anchors(anchors, bones, self.anatomy.bone_names)
         factors = self.calibration.variance_factors.get("fit/default", VarianceFactors())
-        return correct_result(
-            result, points, bones or [None] * len(points), self.prior, self.template, factors
-        )
+        return correct_result(result, points, bones, self.prior, self.template, factors)
 
     @single_threaded_blas
-    def edge_maps(self, image: Radiograph, truth: Sequence[Outline] = (), box: Box | None = None) -> EdgeMaps:
+    def edge_maps(self, image: ImageLike, truth: Sequence[Outline] = (), box: Box | None = None) -> EdgeMaps:
         """The U-net's probabilities, the edge map and the potentials; `true` if `truth` has every bone.
 
         They are those of the first instance; a `box` chooses another.
         """
-        instance_fits = self.find(image, box)
+        check_truth(truth)
+        image = as_radiograph(image)
+        instance_fits = self.find(image, check_box(box, image))
         if not instance_fits:
-            raise InputError(self._flag_not_found(image).message)
-        detection = instance_fits[0].detection
-        return map_edges(detection, self.anatomy.bone_names, self._order(truth, detection))
+            raise InputError(flag_not_found(self.anatomy, image).message)
+        detection, names = instance_fits[0].detection, self.anatomy.bone_names
+        return map_edges(detection, names, match_outlines(truth, detection, names))
 
     def find(self, image: Radiograph, box: Box | None = None, seed: int = 0) -> list[InstanceFit]:
         """Locate each instance and fit its default posterior. They come limb by limb, from the left."""
@@ -231,7 +256,9 @@ class Model:
         truth: Sequence[Outline] = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """The hand paper's outlines, and each bone's s²σ²(t)."""
-        potentials = make_potentials(detection, potential, self._order(truth, detection))
+        potentials = make_potentials(
+            detection, potential, match_outlines(truth, detection, self.anatomy.bone_names)
+        )
         gplvms, gamma_squared = [bone.gplvm for bone in self.bones], self.calibration.gamma_squared
         return fit_generated_shape(detection, self.template, gplvms, potentials, objective, gamma_squared)
 
@@ -240,10 +267,7 @@ class Model:
     ) -> InstanceFit:
         """The fit that reports the hand paper's outlines, with the spread of eq. 12."""
         sd = np.sqrt(self.calibration.gamma_squared + variances)
-        offsets = draw_smooth_offsets(sd, SAMPLES, np.random.default_rng(instance_fit.seed))
-        visible = find_visible(instance_fit.detection, self.template, points, instance_fit.fit.visible)
-        draws = Draws(points, points, offsets, sd[:, None] * np.ones(visible.shape), visible)
-        return replace(instance_fit, reported=draws)
+        return replace(instance_fit, reported=draw_around(instance_fit, self.template, points, sd))
 
     def report(
         self, image: Radiograph, instance_fits: Sequence[InstanceFit], method: str, whole: bool = False
@@ -252,48 +276,8 @@ class Model:
 
         If the `whole` image was searched, the fingers that a hand lacks follow as failed instances.
         """
-        variance_factors, names = (
-            self.calibration.variance_factors.get(method, VarianceFactors()),
-            self.anatomy.bone_names,
-        )
         result = Result(
             image.name, self.anatomy, (), image.spacing, image.spacing_source, method, self.identifier
         )
         result = replace(result, image_shape=image.pixels.shape)
-        if not instance_fits:
-            return replace(result, flags=(self._flag_not_found(image),))
-        detections, instances = [each.detection for each in instance_fits], []
-        named = name_instances(image, self.anatomy, detections, self.template.knows_side)
-        for instance_fit, detection, instance in zip(instance_fits, detections, named, strict=True):
-            flags = self.calibration.flag_fit(detection, instance_fit.draws, self.template, self.anatomy)
-            noise_factor = self.calibration.allow_for_noise(detection)
-            bones = (instance_fit.reported or instance_fit.draws).to_bones(
-                detection.view, self.template, names, variance_factors.points * noise_factor
-            )
-            instances.append(
-                replace(
-                    instance,
-                    bones=bones,
-                    flags=(*flags, *instance.flags, *instance_fit.flags),
-                    out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
-                    posterior=pack_posterior(instance_fit, noise_factor),
-                )
-            )
-        missing = list_missing_fingers(detections, named) if whole else []
-        return replace(result, instances=(*instances, *missing), interval_scales=variance_factors.measures)
-
-    def _order(self, outlines: Sequence[Outline], detection: Detection) -> list[Outline | None]:
-        """For each bone, the outline of that name that lies nearest to the detected one."""
-        centres = detection.view.to_image(detection.points.mean(axis=1))
-        return [
-            min(
-                (each for each in outlines if each.name == name),
-                key=lambda each: float(np.linalg.norm(each.points.mean(axis=0) - centre)),
-                default=None,
-            )
-            for name, centre in zip(self.anatomy.bone_names, centres, strict=True)
-        ]
-
-    def _flag_not_found(self, image: Radiograph) -> Flag:
-        details = {"bones": ", ".join(self.anatomy.bone_names), "image": image.name or "the image"}
-        return Flag("not_found", "failed", "film", details)
+        return add_instances(result, image, instance_fits, self.template, self.calibration, whole)

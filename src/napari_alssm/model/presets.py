@@ -2,12 +2,31 @@
 
 from typing import Literal
 
+from napari_alssm.errors import InputError, check_choice
+from napari_alssm.sampling.settings import EvidenceChoice, PriorChoice, SamplerSettings
+
 FitPreset = Literal["default", "alssm"]
 SamplePreset = Literal["default", "seise"]
-PriorChoice = Literal["pdm", "gplvm"]
-EvidenceChoice = Literal["network", "bands", "both"]
 
 PRESETS: dict[str, tuple[PriorChoice, EvidenceChoice]] = {
     "default": ("gplvm", "network"),
     "seise": ("pdm", "bands"),
 }
+
+
+def choose_sampler(
+    preset: SamplePreset,
+    prior: PriorChoice | None,
+    evidence: EvidenceChoice | None,
+    draws: int | None,
+    seed: int,
+) -> SamplerSettings:
+    """A preset's settings, with any other prior or evidence in place of its own."""
+    check_choice("preset", preset, SamplePreset)
+    prior, evidence = prior or PRESETS[preset][0], evidence or PRESETS[preset][1]
+    check_choice("prior", prior, PriorChoice)
+    check_choice("evidence", evidence, EvidenceChoice)
+    if preset == "seise" and evidence != "bands":
+        raise InputError(f"The preset 'seise' uses no network, so its evidence cannot be '{evidence}'.")
+    departures = "" if (prior, evidence) == PRESETS[preset] else f"+{prior}+{evidence}"
+    return SamplerSettings(f"mcmc/{preset}{departures}", prior, evidence, draws, seed)

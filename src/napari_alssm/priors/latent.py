@@ -12,11 +12,27 @@ from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.skeleton import POINTS
 from napari_alssm.threads import single_threaded_blas
 
-RESIDUAL_MODES = 80
-RESIDUAL_LENGTH = 0.03
-"""The residual's correlation length, as a share of the outline."""
-LEAST_RESIDUAL = 0.05
-"""In radii. A tighter prior cuts off the osteophytes and erosions that training happened not to hold."""
+
+@dataclass(frozen=True)
+class ResidualPrior:
+    """The Gaussian process by which an image's curve departs from the generated shape.
+
+    Attributes
+    ----------
+    modes
+        The number of its eigenfunctions that are kept.
+    length
+        Its correlation length, as a share of the outline.
+    inflation
+        Its variance over that which the GPLVM leaves of its own training shapes, which it fits better.
+    least_sd
+        In radii. A tighter prior cuts off the osteophytes and erosions that training happened not to hold.
+    """
+
+    modes: int = 80
+    length: float = 0.03
+    inflation: float = 4.0
+    least_sd: float = 0.05
 
 
 @cache
@@ -48,11 +64,12 @@ class LatentShape:
 class ImageCurve:
     """M = F + r: a few latent dimensions cannot draw one patient's detail, so a residual r adds it.
 
-    r lies along the normals and is smooth along the outline (Matérn 3/2). It is as large, place by place,
+    r lies along the normals and is smooth along the outline (Matérn 3/2). It is as large, point by point,
     as what the GPLVM leaves of its training shapes. The parameters are F's, then r's.
     """
 
     generated: LatentShape
+    residual: ResidualPrior
 
     @cached_property
     @single_threaded_blas
@@ -63,20 +80,22 @@ class ImageCurve:
         left = upsample @ (gplvm.data - gplvm.predict_mean(gplvm.latent)).reshape(-1, LANDMARKS, 2)
         variance = np.mean(np.sum(left * normal, axis=-1) ** 2, axis=0)
         variance = gaussian_filter1d(variance, 4, mode="wrap" if closed else "nearest")
-        sd = np.sqrt(4 * variance + LEAST_RESIDUAL**2)
+        sd = np.sqrt(self.residual.inflation * variance + self.residual.least_sd**2)
         apart = np.abs(np.subtract.outer(*[np.arange(POINTS) / POINTS] * 2))
-        apart = np.sqrt(3) * (np.sin(np.pi * apart) / np.pi if closed else apart) / RESIDUAL_LENGTH
+        apart = np.sqrt(3) * (np.sin(np.pi * apart) / np.pi if closed else apart) / self.residual.length
         values, vectors = np.linalg.eigh((1 + apart) * np.exp(-apart))
-        modes = sd[:, None] * vectors[:, -RESIDUAL_MODES:] * np.sqrt(values[-RESIDUAL_MODES:])
+        kept = slice(POINTS - self.residual.modes, None)
+        modes = sd[:, None] * vectors[:, kept] * np.sqrt(values[kept])
         return normal[:, :, None] * modes[:, None, ::-1]
 
     @property
     def size(self) -> int:
-        return self.generated.size + RESIDUAL_MODES
+        return self.generated.size + self.residual.modes
 
     def points(self, parameters: np.ndarray) -> np.ndarray:
-        latent, residual = parameters[:-RESIDUAL_MODES], parameters[-RESIDUAL_MODES:]
+        latent, residual = parameters[: self.generated.size], parameters[self.generated.size :]
         return self.generated.points(latent) + (self._modes.reshape(2 * POINTS, -1) @ residual).reshape(-1, 2)
 
     def jacobian(self, parameters: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.generated.jacobian(parameters[:-RESIDUAL_MODES]), self._modes], axis=-1)
+        latent = parameters[: self.generated.size]
+        return np.concatenate([self.generated.jacobian(latent), self._modes], axis=-1)

@@ -22,6 +22,25 @@ def _embed_local(bones: int) -> np.ndarray:
     return np.array([separation, *factors[1:], *1j * factors, *centres[1:-1], *1j * centres[1:-1]]).T
 
 
+@dataclass(frozen=True)
+class PoseSlack:
+    """How much wider the pose prior of a fit is than the training set's poses.
+
+    Attributes
+    ----------
+    position, log_scale, rotation
+        The sd of the global parameters: in radii of the first bone, as a logarithm, and in radians.
+    local_factor, local_floor
+        A local parameter's learned sd is multiplied by the first, and the second is added in quadrature.
+    """
+
+    position: float = 0.5
+    log_scale: float = 0.15
+    rotation: float = 0.2
+    local_factor: float = 1.5
+    local_floor: float = 0.05
+
+
 @dataclass(frozen=True, eq=False)
 class PosePrior:
     """Independent Gaussians on (row, column, log scale, rotation), then on the local parameters.
@@ -61,10 +80,11 @@ class PosePrior:
             self, mean=np.r_[change(self.mean[:2]), self.mean[2:4] + to_points(turn), self.mean[4:]]
         )
 
-    def loosen(self) -> "PosePrior":
+    def loosen(self, slack: PoseSlack) -> "PosePrior":
         """A prior for fitting: the whole lies anywhere near, and a joint may be unlike any in training."""
-        reach = np.exp(self.mean[2]) / 2
-        return replace(self, sd=np.r_[reach, reach, 0.15, 0.2, np.hypot(1.5 * self.sd[4:], 0.05)])
+        reach = np.exp(self.mean[2]) * slack.position
+        local = np.hypot(slack.local_factor * self.sd[4:], slack.local_floor)
+        return replace(self, sd=np.r_[reach, reach, slack.log_scale, slack.rotation, local])
 
 
 def learn_pose_prior(factors: np.ndarray, shifts: np.ndarray) -> PosePrior:

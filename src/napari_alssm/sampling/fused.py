@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_alssm.compiling import compiled
 from napari_alssm.evidence.bands import BandEvidence
-from napari_alssm.evidence.interpolation import compiled, read_pixel
+from napari_alssm.evidence.interpolation import read_pixel
 from napari_alssm.sampling.expansion import Expansion
 
 LEAST_CONTRAST = 0.05
@@ -240,11 +241,11 @@ def _sum_pixels(
     Then the gradients of both, as [sum or number, by point or by normal, bone, point]; and the sum's
     derivatives by a shift and by a scaling of the grey levels.
     """
-    pixels, rays, neighbours, offsets, mean, variance, peak, soft, attenuation = bands[:9]
+    pixels, profiles, neighbours, offsets, mean, variance, peak, soft, attenuation = bands[:9]
     by = np.zeros((2, 2, *points.shape), np.complex128)
     total, count, by_shift, by_scaling = 0.0, 0.0, 0.0, 0.0
     half, step = (len(offsets) - 1) / 2, offsets[1] - offsets[0]
-    for bone, i, stride, partner, j in rays:
+    for bone, i, stride, partner, j in profiles:
         pull, twist = 0j, 0j
         for k in range(stride // 2 * (i // stride % 2), len(offsets), stride):
             at = points[bone, i] + offsets[k] * normals[bone, i]
@@ -322,7 +323,7 @@ def evaluate(
             total, gradient[k] = total - parameters[k] ** 2 / 2, -parameters[k]
     placed = _place(parameters, prior, normal_profiles)
     pulls = np.zeros(placed[0].shape, np.complex128)
-    if len(bands.rays):
+    if len(bands.profiles):
         brightness = bands.levels[0] + bands.levels_sd[0] * parameters[-2]
         contrast = bands.levels[1] + bands.levels_sd[1] * parameters[-1]
         if contrast < LEAST_CONTRAST:

@@ -1,30 +1,52 @@
 """The posterior that each preset samples in one image, and the way from its draws back to a fit."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
+from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.detection.detection import Detection
 from napari_alssm.detection.locate import Box
 from napari_alssm.evidence.bands import BandEvidence
 from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
 from napari_alssm.evidence.resemblance import measure_resemblance, read_profiles
 from napari_alssm.evidence.view import View
+from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.fitting.draws import SAMPLES, Draws
-from napari_alssm.fitting.fit import ERROR_LENGTH, find_visible, fit_along_normals
+from napari_alssm.fitting.fit import find_visible, fit_along_normals
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.model.model import Model
-from napari_alssm.model.presets import EvidenceChoice, PriorChoice
 from napari_alssm.posterior import Posterior
+from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import ShapePrior, SkeletonPrior
+from napari_alssm.priors.template import Template
 from napari_alssm.sampling.coarse import Placement, search_coarsely
+from napari_alssm.sampling.seise import SeiseModel
+from napari_alssm.sampling.settings import EvidenceChoice, PriorChoice
 from napari_alssm.sampling.target import Target, lay_normal_profiles
 from napari_alssm.sampling.whitening import find_mode
 
 STATED_SIDE = 0.1
 """The log-likelihood for each unit of W by which the other side must beat a stated one."""
+
+
+class ModelParts(Protocol):
+    """What sampling reads of a `Model`."""
+
+    @property
+    def anatomy(self) -> Anatomy: ...
+    @property
+    def template(self) -> Template: ...
+    @property
+    def pose(self) -> PosePrior: ...
+    @property
+    def prior(self) -> SkeletonPrior: ...
+    @property
+    def seise(self) -> SeiseModel: ...
+    @property
+    def calibration(self) -> Calibration: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +64,7 @@ class Problem:
         return self.detection.view
 
 
-def _choose_shapes(model: Model, prior: PriorChoice) -> tuple[ShapePrior, ...]:
+def _choose_shapes(model: ModelParts, prior: PriorChoice) -> tuple[ShapePrior, ...]:
     return model.seise.shapes if prior == "pdm" else model.prior.shapes
 
 
@@ -54,7 +76,7 @@ def _fit_edges(posterior: Posterior, pose: np.ndarray) -> np.ndarray:
 
 
 def pose_near_fit(
-    model: Model,
+    model: ModelParts,
     instance_fit: InstanceFit,
     prior: PriorChoice,
     evidence: EvidenceChoice,
@@ -78,13 +100,13 @@ def pose_near_fit(
     return Problem(target, mode, mode, detection, fit.visible)
 
 
-def place_coarsely(model: Model, image: Radiograph, box: Box | None, seed: int) -> list[Placement]:
+def place_coarsely(model: ModelParts, image: Radiograph, box: Box | None, seed: int) -> list[Placement]:
     """The paper's first step."""
     means = SkeletonPrior(model.pose, tuple(shape.truncate(0) for shape in model.seise.shapes))
     return search_coarsely(image, box, model.template, means, model.seise.coarse_bands, seed)
 
 
-def _pose_at(model: Model, placement: Placement, prior: PriorChoice, overlap: bool) -> Problem | None:
+def _pose_at(model: ModelParts, placement: Placement, prior: PriorChoice, overlap: bool) -> Problem | None:
     template, view, seise = model.template, placement.view, model.seise
     skeleton = SkeletonPrior(placement.pose, _choose_shapes(model, prior))
     start = np.pad(placement.parameters, (0, skeleton.size + 2 - placement.pose.size))
@@ -116,14 +138,14 @@ def _pose_at(model: Model, placement: Placement, prior: PriorChoice, overlap: bo
 
 
 def pose_as_paper(
-    model: Model, placements: list[Placement], prior: PriorChoice = "pdm", overlap: bool = True
+    model: ModelParts, placements: list[Placement], prior: PriorChoice = "pdm", overlap: bool = True
 ) -> Problem | None:
-    """The posterior of the paper's second step, for the likelier side; None if a bone is out of sight."""
+    """The posterior of the paper's second step, for the likelier side; None if a bone is out of view."""
     problems = filter(None, (_pose_at(model, placement, prior, overlap) for placement in placements))
     return max(problems, key=lambda problem: problem.detection.log_density, default=None)
 
 
-def summarise_draws(model: Model, problem: Problem, parameters: np.ndarray) -> Draws:
+def summarise_draws(model: ModelParts, problem: Problem, parameters: np.ndarray) -> Draws:
     """The mean and spread of (draws, size) parameters' outlines, with `SAMPLES` of them evenly picked.
 
     A point with no normal profile also slides, so its offset is the distance to the whole sampled curve.
@@ -154,7 +176,7 @@ def _split(parameters: np.ndarray) -> list[np.ndarray]:
     return np.array_split(parameters, 1 + len(parameters) // 1000)
 
 
-def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int) -> InstanceFit:
+def find_without_network(model: ModelParts, problem: Problem, draws: Draws, seed: int) -> InstanceFit:
     """An instance's fit whose edges are the sampled outlines, so that a person can correct them.
 
     Its sd is capped at the network's usual one, with which any fit's is compared: bands are always vaguer.
@@ -164,7 +186,7 @@ def find_without_network(model: Model, problem: Problem, draws: Draws, seed: int
         mean,
         model.template.normals(mean),
         draws.visible / np.maximum(draws.sd, 0.5),
-        link_neighbours(mean, draws.visible, ERROR_LENGTH),
+        link_neighbours(mean, draws.visible, model.calibration.noise.error_length),
     )
     posterior = Posterior(model.prior, (edges,))
     start = _fit_edges(posterior, np.zeros(model.pose.size))

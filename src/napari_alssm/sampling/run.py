@@ -1,22 +1,23 @@
 """Sampling an image's posterior until every measure has converged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from threading import Event
 from typing import Literal
 
 import numpy as np
 
 from napari_alssm.detection.locate import Box
-from napari_alssm.errors import InputError, check_choice
 from napari_alssm.fitting.draws import Draws
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import read_joints, scale_reading
-from napari_alssm.model.model import Model
-from napari_alssm.model.presets import PRESETS, EvidenceChoice, PriorChoice, SamplePreset
+from napari_alssm.quality.flags import Flag
+from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_chains
+from napari_alssm.sampling.coarse import list_blocks
+from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
+from napari_alssm.sampling.hmc import HamiltonianChain
 from napari_alssm.sampling.problems import (
+    ModelParts,
     Problem,
     find_without_network,
     place_coarsely,
@@ -24,15 +25,9 @@ from napari_alssm.sampling.problems import (
     pose_near_fit,
     summarise_draws,
 )
-from napari_alssm.progress import Progress, ProgressCallback
-from napari_alssm.quality.flags import Flag
-from napari_alssm.result import Result
-from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_chains
-from napari_alssm.sampling.coarse import list_blocks
-from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
-from napari_alssm.sampling.hmc import HamiltonianChain
 from napari_alssm.sampling.random_walk import BlockChain, split_by_variance
-from napari_alssm.sampling.snapshot import DrawsCallback, Snapshot
+from napari_alssm.sampling.settings import SamplerSettings
+from napari_alssm.sampling.snapshot import Observer, Snapshot
 from napari_alssm.sampling.whitening import find_mode, whiten
 
 WARM_UP, MOST_DRAWS = 100, 5000
@@ -69,7 +64,7 @@ def walk_as_paper(problem: Problem, seed: int, draws: int = PAPER_SWEEPS) -> Ite
 class Tally:
     """The draws of a run so far, with their measures. The warm-up's are dropped when it ends."""
 
-    model: Model
+    model: ModelParts
     problem: Problem
 
     def __post_init__(self) -> None:
@@ -140,72 +135,51 @@ def _flag_convergence(snapshot: Snapshot, stopped: bool) -> list[Flag]:
     return [Flag("not_converged", "review", "value", details)]
 
 
-def sample_image(
-    model: Model,
-    image: Radiograph,
-    preset: SamplePreset,
-    seed: int,
-    box: Box | None,
-    prior: PriorChoice | None,
-    evidence: EvidenceChoice | None,
-    draws: int | None,
-    on_draws: DrawsCallback | None,
-    stop: Event | None,
-    progress: ProgressCallback,
-) -> Result:
-    """The work of `Model.sample`."""
-    check_choice("preset", preset, SamplePreset)
-    prior, evidence = prior or PRESETS[preset][0], evidence or PRESETS[preset][1]
-    check_choice("prior", prior, PriorChoice)
-    check_choice("evidence", evidence, EvidenceChoice)
-    if preset == "seise" and evidence != "bands":
-        raise InputError(f"The preset 'seise' uses no network, so its evidence cannot be '{evidence}'.")
-    if draws is not None and draws < 1:
-        raise InputError(f"Sampling needs a positive number of draws, not {draws}.")
-    usual = (prior, evidence) == PRESETS[preset]
-    method = f"mcmc/{preset}" if usual else f"mcmc/{preset}+{prior}+{evidence}"
+def sample_near_fits(
+    model: ModelParts, fits: Sequence[InstanceFit], settings: SamplerSettings, observer: Observer
+) -> list[InstanceFit]:
+    """The default preset: each fit, reporting draws from its own posterior."""
+    sampled = []
+    for number, fit in enumerate(fits):
+        problem = pose_near_fit(model, fit, settings.prior, settings.evidence)
+        batches = walk_hamiltonian(problem, settings.seed, settings.draws or MOST_DRAWS)
+        draws, flags = _run_to_convergence(model, problem, batches, settings, observer, number, len(fits))
+        sampled.append(replace(fit, reported=draws, flags=flags))
+    return sampled
 
-    progress(Progress("Finding the bones", 0.0))
-    posed: list[tuple[InstanceFit | None, Problem]] = []
-    if preset != "seise":
-        posed += [
-            (each, pose_near_fit(model, each, prior, evidence)) for each in model.find(image, box, seed)
-        ]
-    elif problem := pose_as_paper(model, place_coarsely(model, image, box, seed), prior):
-        posed += [(None, problem)] * model.calibration.recognises(problem.detection)
 
-    def tell(number: int, snapshot: Snapshot) -> None:
-        fraction = (number + snapshot.fraction) / len(posed)
-        progress(Progress(snapshot.stage, fraction))
-        if on_draws is not None:
-            on_draws(replace(snapshot, fraction=fraction))
-
-    walk, instance_fits = walk_as_paper if preset == "seise" else walk_hamiltonian, []
-    for number, (instance_fit, problem) in enumerate(posed):
-        batches = walk(problem, seed) if draws is None else walk(problem, seed, draws)
-        drawn, flags = _run_to_convergence(model, problem, batches, partial(tell, number), stop)
-        flags += [Flag("uncalibrated", scope="value")] * (method not in model.calibration.variance_factors)
-        instance_fit = instance_fit or find_without_network(model, problem, drawn, seed)
-        instance_fits.append(replace(instance_fit, reported=drawn, flags=tuple(flags)))
-    return model.report(image, instance_fits, method, whole=box is None)
+def sample_as_paper(
+    model: ModelParts, image: Radiograph, box: Box | None, settings: SamplerSettings, observer: Observer
+) -> list[InstanceFit]:
+    """The knee paper's preset, which finds at most one instance."""
+    problem = pose_as_paper(model, place_coarsely(model, image, box, settings.seed), settings.prior)
+    if problem is None or not model.calibration.recognises(problem.detection):
+        return []
+    batches = walk_as_paper(problem, settings.seed, settings.draws or PAPER_SWEEPS)
+    draws, flags = _run_to_convergence(model, problem, batches, settings, observer)
+    return [replace(find_without_network(model, problem, draws, settings.seed), reported=draws, flags=flags)]
 
 
 def _run_to_convergence(
-    model: Model,
+    model: ModelParts,
     problem: Problem,
     batches: Iterator[Batch],
-    tell: Callable[[Snapshot], None],
-    stop: Event | None,
-) -> tuple[Draws, list[Flag]]:
-    """One instance's draws, and the doubts about them."""
+    settings: SamplerSettings,
+    observer: Observer,
+    number: int = 0,
+    count: int = 1,
+) -> tuple[Draws, tuple[Flag, ...]]:
+    """The draws of instance `number` among an image's `count`, and the doubts about them."""
     tally, fraction = Tally(model, problem), 0.0
     for batch in batches:
         snapshot = tally.add(batch)
         fraction = max(fraction, snapshot.fraction)
-        tell(replace(snapshot, fraction=fraction))
-        stopped = stop is not None and stop.is_set()
-        if stopped or snapshot.converged:
+        observer.tell(snapshot, (number + fraction) / count)
+        if observer.stopped or snapshot.converged:
             break
+    flags = _flag_convergence(snapshot, observer.stopped)
+    if settings.method not in model.calibration.variance_factors:
+        flags.append(Flag("uncalibrated", scope="value"))
     target, modes = problem.target, (problem.mode, find_mode(problem.target, tally.best))
     problem = replace(problem, mode=max(modes, key=lambda mode: target(mode)[0]))
-    return summarise_draws(model, problem, tally.parameters), _flag_convergence(snapshot, stopped)
+    return summarise_draws(model, problem, tally.parameters), tuple(flags)

@@ -1,10 +1,12 @@
 """What a sampler has drawn so far."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from threading import Event
 
 import numpy as np
 
+from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT
 
 
@@ -49,3 +51,22 @@ class Snapshot:
 
 DrawsCallback = Callable[[Snapshot], None]
 """Called from the thread that called `sample`. An exception raised in it cancels the run."""
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Whoever follows a run, and may `stop` it."""
+
+    progress: ProgressCallback
+    on_draws: DrawsCallback | None
+    stop: Event | None
+
+    @property
+    def stopped(self) -> bool:
+        return self.stop is not None and self.stop.is_set()
+
+    def tell(self, snapshot: Snapshot, fraction: float) -> None:
+        """Pass on a snapshot, with the `fraction` of the whole image's run that is done."""
+        self.progress(Progress(snapshot.stage, fraction))
+        if self.on_draws is not None:
+            self.on_draws(replace(snapshot, fraction=fraction))

@@ -12,8 +12,8 @@ from napari_alssm.evidence.edges import along_normals
 from napari_alssm.geometry.outline import normals
 from napari_alssm.geometry.similarity import to_complex, to_points
 from napari_alssm.posterior import Evidence
-from napari_alssm.sampling.expansion import Expansion, expand
 from napari_alssm.priors.skeleton import SkeletonPrior
+from napari_alssm.sampling.expansion import Expansion, expand
 from napari_alssm.sampling.fused import NormalProfiles, evaluate, trace_outlines
 
 NO_NORMAL_PROFILES = NormalProfiles(

@@ -82,7 +82,7 @@ def whiten(target: Target, mode: np.ndarray) -> Whitened:
     measured, from the gradients one standard deviation to each side of the mode.
     """
     first = _whiten_at(target, mode)
-    if not len(target.bands.rays):
+    if not len(target.bands.profiles):
         return first
     curvature = np.array([first(-step)[1] - first(step)[1] for step in np.eye(target.size)]) / 2
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)

@@ -1,4 +1,4 @@
-"""From training set and a trained network to a calibrated model."""
+"""From a training set and a trained network to a calibrated model."""
 
 import math
 from collections import Counter
@@ -13,9 +13,9 @@ from napari_alssm.errors import InputError
 from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.model.card import Card
 from napari_alssm.model.model import BoneModel, Model
-from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.priors.gplvm import Kernel
 from napari_alssm.progress import Progress, ProgressCallback
+from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.training.calibrate import calibrate, calibrate_paper_fit
 from napari_alssm.training.edge_bias import learn_edge_bias
 from napari_alssm.training.examples import Example
@@ -50,18 +50,17 @@ def learn_priors(training_set: TrainingSet, kernel: Kernel, dimensions: int | No
 
     The GPLVM is trained once. Without the held-out shapes it is conditioned on the others alone.
     """
-    chosen, taught_bones, all_bones = np.zeros_like(training_set.held), [], []
+    chosen, training_bones, all_bones = np.zeros_like(training_set.held), [], []
     for bone in training_set.geometry.bones:
         chosen[bone.cases[:: math.ceil(len(bone.cases) / MOST_SHAPES)]] = True
     for name, bone in zip(training_set.anatomy.bone_names, training_set.geometry.bones, strict=True):
-        shapes, taught = bone.shapes[chosen[bone.cases]], ~training_set.held[bone.cases][chosen[bone.cases]]
+        shapes, kept = bone.shapes[chosen[bone.cases]], ~training_set.held[bone.cases][chosen[bone.cases]]
         gplvm = train_gplvm(shapes.reshape(len(shapes), -1), kernel, dimensions)
+        without_held = replace(gplvm, latent=gplvm.latent[kept], data=gplvm.data[kept])
         all_bones.append(BoneModel(name, bone.closed, gplvm))
-        taught_bones.append(
-            BoneModel(name, bone.closed, replace(gplvm, latent=gplvm.latent[taught], data=gplvm.data[taught]))
-        )
+        training_bones.append(BoneModel(name, bone.closed, without_held))
     return (
-        Priors(tuple(taught_bones), learn_seise(training_set, chosen & ~training_set.held)),
+        Priors(tuple(training_bones), learn_seise(training_set, chosen & ~training_set.held)),
         Priors(tuple(all_bones), learn_seise(training_set, chosen)),
     )
 
@@ -98,8 +97,8 @@ def detect_held_out(
         image = example.case.read()
         labelled = training_set.geometry.view_of(index, image)
         if on_image[example.case.path] > 1:
-            looks = [matcher.match_upright(labelled, inverted) for inverted in (False, True)]
-            detections.append((example, max(looks, key=lambda each: each.score)))
+            polarities = [matcher.match_upright(labelled, inverted) for inverted in (False, True)]
+            detections.append((example, max(polarities, key=lambda each: each.score)))
         elif found := locate(matcher, image):
             detections.append((example, choose_nearest(found, labelled.to_image(labelled.centre))))
     if not detections:

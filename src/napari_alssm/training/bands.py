@@ -34,7 +34,7 @@ class Texture:
 
 
 def read_texture(
-    grid: BandGrid, training_sample: TrainingSample, points: np.ndarray, drawn: np.ndarray, template: Template
+    grid: BandGrid, sample: TrainingSample, points: np.ndarray, drawn: np.ndarray, template: Template
 ) -> Texture:
     """Warp the bands of (bones, points, 2) outlines in a training sample onto their rectangular patches."""
     normals = template.normals(points)
@@ -46,11 +46,9 @@ def read_texture(
             nearer = np.flatnonzero(nearest.beside & (nearest.distance < depth[bone].ravel()))
             depth[bone].flat[nearer] = nearest.distance[nearer]
             partner[bone].flat[nearer] = other * points.shape[1] + nearest.position[nearer].astype(int)
-    seen = drawn[..., None] & (
-        sample_normals(training_sample.labelled[:-1], points, normals, grid.offsets) > 0.999
-    )
+    seen = drawn[..., None] & (sample_normals(sample.labelled[:-1], points, normals, grid.offsets) > 0.999)
     return Texture(
-        sample_normals(grid.smooth(training_sample.pixels), points, normals, grid.offsets),
+        sample_normals(grid.smooth(sample.pixels), points, normals, grid.offsets),
         seen,
         depth,
         partner,

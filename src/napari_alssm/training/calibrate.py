@@ -8,20 +8,19 @@ import numpy as np
 from scipy.stats import t as student
 
 from napari_alssm.detection.detection import Detection
-from napari_alssm.evidence.edges import find_crossings
-from napari_alssm.fitting.fit import EdgeNoise
+from napari_alssm.evidence.edges import EdgeNoise, find_crossings
+from napari_alssm.fitting.calibration import VarianceFactors, average_sd
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.frame import frame_depth
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.measure.joints import measure_outlines
-from napari_alssm.fitting.calibration import Calibration, VarianceFactors, average_sd
 from napari_alssm.model.model import Model
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.examples import LABEL_MARGIN, Example
 
 DEFAULT_METHODS = "fit/default", "mcmc/default"
-"""Both draw from one posterior, so they share one variance factors."""
+"""Both draw from one posterior, so they share their variance factors."""
 _PRIOR_CASES = 4
 
 HeldOut = Sequence[tuple[Example, InstanceFit]]
@@ -90,7 +89,7 @@ def widen_to_cover(errors: Errors) -> VarianceFactors:
 
 
 def calibrate_method(model: Model, held: HeldOut, method: str) -> Model:
-    """The model with a variance factors that is learned from what these fits report."""
+    """The model with variance factors that are learned from what these fits report."""
     variance_factors = model.calibration.variance_factors | {
         method: widen_to_cover(collect_errors(model, held))
     }
@@ -141,7 +140,10 @@ def calibrate_paper_fit(model: Model, held: HeldOut) -> Model:
 def calibrate(model: Model, detections: Sequence[tuple[Example, Detection]]) -> tuple[Model, HeldOut]:
     """Calibrate the default posterior on held-out detections, and fill in the card."""
     support, resemblance = np.median([(each.support, each.resemblance) for _, each in detections], axis=0)
-    calibration = Calibration(learn_edge_noise(model, detections), 1.0, float(support), float(resemblance))
+    noise = learn_edge_noise(model, detections)
+    calibration = replace(
+        model.calibration, noise=noise, support=float(support), resemblance=float(resemblance)
+    )
     model = replace(model, calibration=calibration)
     held = [(example, found) for example, detection in detections if (found := model.refine(detection))]
     sd = np.median([average_sd(found.draws, model.template) for _, found in held], axis=0)

@@ -22,17 +22,15 @@ def learn_edge_bias(model: Model, training_set: TrainingSet, chosen: np.ndarray)
     """The model with the mean distance from its network's edges out to the chosen examples' labels."""
     template, errors, known = model.template, [], []
     for index in np.flatnonzero(chosen)[:MOST_CASES]:
-        training_sample, points = (
-            training_set.training_samples[index].crop(template.shape),
-            training_set.geometry.outlines_of(index)[0],
-        )
+        sample = training_set.samples[index].crop(template.shape)
+        points = training_set.geometry.outlines_of(index)[0]
         normals = template.normals(points)
-        logits = predict_twice(model.network, training_sample.pixels)[:, :-1].mean(axis=0)
+        logits = predict_twice(model.network, sample.pixels)[:, :-1].mean(axis=0)
         crossings = find_crossings(logits, points, normals, 8)
-        edges = points + crossings.likeliest[..., None] * normals
+        edges = points + model.calibration.noise.shift_faint(crossings)[..., None] * normals
         distance, labelled = (
             sample_normals(field[:-1], edges, normals, np.zeros(1))[..., 0]
-            for field in (training_sample.distances, training_sample.labelled)
+            for field in (sample.distances, sample.labelled)
         )
         known.append(crossings.found & (labelled > 0.999))
         errors.append(-np.clip(distance, -1.5, 1.5) * known[-1])

@@ -12,6 +12,9 @@ from napari_alssm.geometry.mdl import minimise_description
 from napari_alssm.geometry.register import RegisteredBone
 from napari_alssm.geometry.similarity import fit_similarity
 from napari_alssm.model.model import Model
+from napari_alssm.priors.pdm import learn_point_distribution
+from napari_alssm.sampling.chains import advance
+from napari_alssm.sampling.hmc import HamiltonianChain
 from napari_alssm.sampling.problems import (
     Problem,
     find_without_network,
@@ -20,9 +23,6 @@ from napari_alssm.sampling.problems import (
     summarise_draws,
 )
 from napari_alssm.sampling.seise import SeiseModel
-from napari_alssm.priors.pdm import learn_point_distribution
-from napari_alssm.sampling.chains import advance
-from napari_alssm.sampling.hmc import HamiltonianChain
 from napari_alssm.sampling.whitening import whiten
 from napari_alssm.training.bands import learn_bands, read_texture
 from napari_alssm.training.calibrate import HeldOut, calibrate_method, collect_errors
@@ -38,9 +38,9 @@ WEIGHTS = 30.0, 100.0, 300.0, 1000.0
 MOST_TEXTURES = 100
 
 
-def _slide_landmarks(bone: RegisteredBone, taught: np.ndarray) -> RegisteredBone:
-    """The bone's `taught` cases in MDL correspondence, aligned again by Procrustes analysis."""
-    rows = np.flatnonzero(taught[bone.cases])
+def _slide_landmarks(bone: RegisteredBone, chosen: np.ndarray) -> RegisteredBone:
+    """The bone's `chosen` cases in MDL correspondence, aligned again by Procrustes analysis."""
+    rows = np.flatnonzero(chosen[bone.cases])
     shapes = minimise_description(bone.shapes[rows], bone.closed)
     changes = [
         fit_similarity(shape, bone.mean, seen) for shape, seen in zip(shapes, bone.drawn[rows], strict=True)
@@ -54,18 +54,16 @@ def _slide_landmarks(bone: RegisteredBone, taught: np.ndarray) -> RegisteredBone
     )
 
 
-def learn_seise(training_set: TrainingSet, taught: np.ndarray) -> SeiseModel:
-    """Shapes and bands from the examples that the mask `taught` marks. W is left for calibration."""
-    bones = [_slide_landmarks(bone, taught) for bone in training_set.geometry.bones]
+def learn_seise(training_set: TrainingSet, chosen: np.ndarray) -> SeiseModel:
+    """Shapes and bands from the examples that the mask `chosen` marks. W is left for calibration."""
+    bones = [_slide_landmarks(bone, chosen) for bone in training_set.geometry.bones]
     geometry = replace(training_set.geometry, bones=bones)
     template, grids, textures = geometry.template, (FINE, COARSE), []
-    chosen = np.flatnonzero(taught)
-    for index in chosen[:: math.ceil(len(chosen) / MOST_TEXTURES)]:
-        training_sample, (points, drawn) = (
-            training_set.training_samples[index].crop(template.shape),
-            geometry.outlines_of(index),
-        )
-        textures.append([read_texture(grid, training_sample, points, drawn, template) for grid in grids])
+    numbers = np.flatnonzero(chosen)
+    for index in numbers[:: math.ceil(len(numbers) / MOST_TEXTURES)]:
+        sample = training_set.samples[index].crop(template.shape)
+        points, drawn = geometry.outlines_of(index)
+        textures.append([read_texture(grid, sample, points, drawn, template) for grid in grids])
     fine, coarse = (
         learn_bands(grid, [each[k] for each in textures], template) for k, grid in enumerate(grids)
     )

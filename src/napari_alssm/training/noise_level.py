@@ -36,10 +36,10 @@ def _list_errors(model: Model, example: Example, instance_fit: InstanceFit) -> d
 
 def calibrate_noise_level(model: Model, held: HeldOut) -> Model:
     """The model with the held-out cases' noise level, and the power of any excess that widens spreads."""
-    rng, noise_levels, ratios = np.random.default_rng(0), [], []
+    rng, levels, ratios = np.random.default_rng(0), [], []
     for example, clean in held[:MOST_CASES]:
         if noisy := _refit_noisier(model, clean, rng):
-            noise_levels.append((clean.detection.noise_level, noisy.detection.noise_level))
+            levels.append((clean.detection.noise_level, noisy.detection.noise_level))
             before, after = (_list_errors(model, example, each) for each in (clean, noisy))
             for key in before.keys() & after.keys():
                 (error, sd), (noisy_error, noisy_sd) = before[key], after[key]
@@ -49,7 +49,7 @@ def calibrate_noise_level(model: Model, held: HeldOut) -> Model:
     # The noise's own shift is independent of the old error. Adding them in quadrature is steadier than
     # comparing two small samples of errors.
     usual, old, added = np.median(np.abs(ratios), axis=0)
-    noise_level, more = np.median(noise_levels, axis=0) + 1e-9
+    noise_level, more = np.median(levels, axis=0) + 1e-9
     power = np.clip(np.log(np.hypot(old, added) / usual) / np.log(max(more / noise_level, 1.2)), 0, 1)
     return replace(
         model,

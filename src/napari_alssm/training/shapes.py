@@ -30,7 +30,7 @@ SCATTERED_ANGLES = 0.6
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """What the outlines alone teach.
+    """What is learned from the outlines alone.
 
     For each example: whether it is `mirrored`, and the similarity (`placements`) from the template's view to
     its isotropic, possibly mirrored, pixels. The template has no intensity profiles yet.

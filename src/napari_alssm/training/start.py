@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from napari_alssm.anatomy.definition import Anatomy
-from napari_alssm.anatomy.infer import infer_anatomy
+from napari_alssm.anatomy.infer import infer_anatomy, restrict_anatomy
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import load_pretrained
 from napari_alssm.evidence.unet import UNet, export_weights, import_weights
@@ -29,8 +29,7 @@ def choose_anatomy(
         named = earlier.anatomy
     if named is None:
         return infer_anatomy([case.outlines for case in cases])
-    anatomy = load_anatomy(named)
-    return anatomy.restricted_to(labelled & set(anatomy.bone_names) or labelled)
+    return restrict_anatomy(load_anatomy(named), [case.outlines for case in cases])
 
 
 def choose_starter(anatomy: Anatomy) -> Model:

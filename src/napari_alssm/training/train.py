@@ -104,9 +104,7 @@ def train(
     deadline = began + 57 * minutes - 1 if steps is None else math.inf
     seconds = max(0.8 * (deadline - began - 1.7 * (time.monotonic() - began)), 15 * minutes)
     first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.74), pace)
-    taken = train_network(
-        network, draw_batches(training_set.choose_training_samples(~held), shape, seed), first
-    )
+    taken = train_network(network, draw_batches(training_set.choose_samples(~held), shape, seed), first)
     card = _describe(training_set, origin, seed, taken)
     model = all_priors.put_in(assemble_model(training_set, priors, export_weights(network), card, progress))
 
@@ -117,11 +115,8 @@ def train(
     last = Stage(
         LAST_RATES, last_plan, deadline - time.monotonic(), report("Adding the held-out cases", 0.8, 1), pace
     )
-    training_samples = [
-        *training_set.choose_training_samples(~held),
-        *training_set.choose_training_samples(held) * 3,
-    ]
-    taken += train_network(network, draw_batches(training_samples, shape, seed + 1), last)
+    samples = [*training_set.choose_samples(~held), *training_set.choose_samples(held) * 3]
+    taken += train_network(network, draw_batches(samples, shape, seed + 1), last)
     model = replace(model, card=replace(model.card, steps=taken))
     if any(taken[len(first_plan) :]):
         model = learn_edge_bias(

@@ -14,7 +14,7 @@ from napari_alssm.training.shapes import Geometry
 from napari_alssm.training.unet.patches import TrainingSample, map_distance
 
 SURROUNDINGS = 192
-"""At most this many view pixels of the image beyond the template's view teach what is not the anatomy."""
+"""At most this many view pixels of the image beyond the template's view serve as background examples."""
 MANY_EXAMPLES = 450
 """At most this many examples keep their surroundings, and get a narrowed copy: memory is the limit."""
 SURE_BACKGROUND = 12

@@ -31,14 +31,14 @@ class TrainingSet:
     examples: list[Example]
     held: np.ndarray
     geometry: Geometry
-    training_samples: tuple[TrainingSample, ...]
+    samples: tuple[TrainingSample, ...]
     narrowed: dict[int, TrainingSample]
     template: Template
 
-    def choose_training_samples(self, chosen: np.ndarray) -> list[TrainingSample]:
+    def choose_samples(self, chosen: np.ndarray) -> list[TrainingSample]:
         """The training samples of the chosen examples: two thirds as they are, and one third narrowed."""
         numbers = np.flatnonzero(chosen).tolist()
-        plain = [self.training_samples[index] for index in numbers]
+        plain = [self.samples[index] for index in numbers]
         narrowed = [self.narrowed[index] for index in numbers if index in self.narrowed] or plain
         return [each for one, other in zip(plain, cycle(narrowed)) for each in (one, one, other)]
 
@@ -82,20 +82,18 @@ def arrange_training_set(
         prepared.append(
             prepare_training_sample(geometry, index, on_image[example.case.path], anatomy.bone_names)
         )
-    training_samples, profiles, drawn = zip(*prepared, strict=True)
+    samples, profiles, drawn = zip(*prepared, strict=True)
     seen = np.array(drawn)[~held, ..., None]
     usual = np.sum(np.array(profiles)[~held] * seen, axis=0) / np.maximum(seen.sum(axis=0), 1)
     rng = np.random.default_rng(seed)
-    narrowed = {
-        index: narrow_joints(training_samples[index], rng) for index in spread_examples(len(training_samples))
-    }
+    narrowed = {index: narrow_joints(samples[index], rng) for index in spread_examples(len(samples))}
     return TrainingSet(
         source,
         anatomy,
         examples,
         held,
         geometry,
-        training_samples,
+        samples,
         narrowed,
         replace(geometry.template, profiles=usual),
     )

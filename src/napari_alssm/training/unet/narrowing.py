@@ -10,25 +10,25 @@ from napari_alssm.geometry.distance import pixel_centres
 from napari_alssm.training.unet.patches import TrainingSample
 
 
-def narrow_joints(training_sample: TrainingSample, rng: np.random.Generator) -> TrainingSample:
+def narrow_joints(sample: TrainingSample, rng: np.random.Generator) -> TrainingSample:
     """The sample with each joint of its chain partly or wholly closed, on one side more than the other."""
-    training_sample = replace(training_sample, distances=training_sample.distances.astype(np.float32))
-    for split in range(1, len(training_sample.distances) - 1):
-        if training_sample.labelled[split - 1 : split + 1].any(axis=(1, 2)).all():
-            training_sample = _narrow(training_sample, split, rng)
-    return replace(training_sample, distances=training_sample.distances.astype(np.float16))
+    sample = replace(sample, distances=sample.distances.astype(np.float32))
+    for split in range(1, len(sample.distances) - 1):
+        if sample.labelled[split - 1 : split + 1].any(axis=(1, 2)).all():
+            sample = _narrow(sample, split, rng)
+    return replace(sample, distances=sample.distances.astype(np.float16))
 
 
-def _narrow(training_sample: TrainingSample, split: int, rng: np.random.Generator) -> TrainingSample:
+def _narrow(sample: TrainingSample, split: int, rng: np.random.Generator) -> TrainingSample:
     """Slide the bones from `split` on towards those before it, unless they overlap or form no joint."""
     upper, lower = (
-        training_sample.distances[:split].min(axis=0),
-        training_sample.distances[split:-1].min(axis=0),
+        sample.distances[:split].min(axis=0),
+        sample.distances[split:-1].min(axis=0),
     )
-    known = training_sample.labelled[split - 1] & training_sample.labelled[split]
+    known = sample.labelled[split - 1] & sample.labelled[split]
     gap = np.where((np.abs(upper - lower) < 1) & known, upper + lower, np.inf)
     if not 0 < gap.min() < 40:
-        return training_sample
+        return sample
     midline = gap < 2 * gap.min() + 12
     axis = np.array([slope[midline].mean() for slope in np.gradient(upper - lower)])
     axis /= np.linalg.norm(axis) + 1e-9
@@ -42,16 +42,16 @@ def _narrow(training_sample: TrainingSample, split: int, rng: np.random.Generato
     def slide(field: np.ndarray) -> np.ndarray:
         return interpolate(field, source)[0].reshape(field.shape)
 
-    distances, labelled = training_sample.distances.copy(), training_sample.labelled.copy()
+    distances, labelled = sample.distances.copy(), sample.labelled.copy()
     distances[split:-1] = [slide(field) for field in distances[split:-1]]
     labelled &= slide(labelled.max(axis=0)) > 0.999
     lower, moved, tissue = (
         slide(lower),
-        slide(training_sample.pixels),
-        np.median(training_sample.pixels[midline]),
+        slide(sample.pixels),
+        np.median(sample.pixels[midline]),
     )
     share = expit((lower - upper) / (0.3 + 0.15 * np.maximum(lower + upper, 0)))
     # Each picture fades into the other across the gap, except that a bone keeps all of its own shadow.
-    pixels = tissue + np.maximum(share, expit(3 - 2 * upper)) * (training_sample.pixels - tissue)
+    pixels = tissue + np.maximum(share, expit(3 - 2 * upper)) * (sample.pixels - tissue)
     pixels += np.maximum(1 - share, expit(3 - 2 * lower)) * (moved - tissue)
     return TrainingSample(pixels.astype(np.float32), distances, labelled)

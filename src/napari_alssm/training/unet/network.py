@@ -65,14 +65,12 @@ def masked_loss(logits: Tensor, distances: Tensor, labelled: Tensor) -> Tensor:
     )
 
 
-def draw_batches(
-    training_samples: Sequence[TrainingSample], view_shape: tuple[int, int], seed: int
-) -> Course:
+def draw_batches(samples: Sequence[TrainingSample], view_shape: tuple[int, int], seed: int) -> Course:
     """Small patches of the training samples, then whole views."""
     rng = np.random.default_rng(seed)
     return Course(
-        PatchSource(training_samples, SMALL_PATCH, rng).draw,
-        PatchSource(training_samples, view_shape, rng).draw,
+        PatchSource(samples, SMALL_PATCH, rng).draw,
+        PatchSource(samples, view_shape, rng).draw,
         masked_loss,
     )
 

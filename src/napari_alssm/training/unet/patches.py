@@ -57,16 +57,15 @@ class PatchSource:
     """Draws batches of (images, distances, labelled), each (patches, channels, rows, columns)."""
 
     def __init__(
-        self, training_samples: Sequence[TrainingSample], shape: tuple[int, int], rng: np.random.Generator
+        self, samples: Sequence[TrainingSample], shape: tuple[int, int], rng: np.random.Generator
     ) -> None:
         self._shape = np.minimum(shape, LONGEST_SIDE)
         self.variation = Variation(
             rng, max(round(BATCH_PIXELS / self._shape.prod()), 2), tuple(self._shape.tolist())
         )
-        self._training_samples = training_samples
+        self._samples = samples
         self.edges = [
-            np.argwhere(((np.abs(each.distances) < 1) & each.labelled)[:-1].any(0))
-            for each in training_samples
+            np.argwhere(((np.abs(each.distances) < 1) & each.labelled)[:-1].any(0)) for each in samples
         ]
         self._rng = rng
         sides = [torch.arange(side) - (side - 1) / 2 for side in self._shape.tolist()]
@@ -80,10 +79,10 @@ class PatchSource:
 
     def cut(self, grid: Tensor) -> Tensor:
         """One patch, mostly near an outline: turned, scaled, stretched and mirrored at random."""
-        rng, index = self._rng, int(self._rng.integers(len(self._training_samples)))
-        training_sample, size = (
-            self._training_samples[index],
-            np.array(self._training_samples[index].pixels.shape),
+        rng, index = self._rng, int(self._rng.integers(len(self._samples)))
+        sample, size = (
+            self._samples[index],
+            np.array(self._samples[index].pixels.shape),
         )
         sway = 0.2 * min(2 * self._shape.min() / self._shape.max(), 1)  # a long patch must stay on its bones
         angle, scale = sway * rng.normal(), np.exp(0.15 * rng.normal() + 0.05 * rng.normal(size=2))
@@ -96,10 +95,7 @@ class PatchSource:
         rim = torch.cat([where[0], where[-1], where[:, 0], where[:, -1]]).numpy().astype(int)
         low = np.maximum(rim.min(axis=0) - 1, 0)
         rows, columns = map(slice, low, rim.max(axis=0) + 2)
-        parts = [
-            each[:, rows, columns]
-            for each in (training_sample.pixels[None], training_sample.distances, training_sample.labelled)
-        ]
+        parts = [each[:, rows, columns] for each in (sample.pixels[None], sample.distances, sample.labelled)]
         stack = torch.from_numpy(np.concatenate(parts, dtype=np.float32))[None]
         where = (where - torch.tensor(low)) / (torch.tensor(stack.shape[2:]) - 1) * 2 - 1
         patch = functional.grid_sample(stack, where.flip(-1)[None], padding_mode="border", align_corners=True)

@@ -1,0 +1,51 @@
+"""From the fits on an image to its result: calibrated, named and flagged."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.fitting.calibration import Calibration, VarianceFactors
+from napari_alssm.fitting.instance_fit import InstanceFit
+from napari_alssm.fitting.linearised import pack_posterior
+from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.model.instances import list_missing_fingers, name_instances
+from napari_alssm.priors.template import Template
+from napari_alssm.quality.flags import Flag
+from napari_alssm.result import Result
+
+
+def flag_not_found(anatomy: Anatomy, image: Radiograph) -> Flag:
+    """The flag of an image on which there is no instance."""
+    details = {"bones": ", ".join(anatomy.bone_names), "image": image.name or "the image"}
+    return Flag("not_found", "failed", "film", details)
+
+
+def add_instances(
+    result: Result,
+    image: Radiograph,
+    fits: Sequence[InstanceFit],
+    template: Template,
+    calibration: Calibration,
+    whole: bool,
+) -> Result:
+    """An empty `result` with an instance for each fit; the work of `Model.report`."""
+    anatomy, names = result.anatomy, result.anatomy.bone_names
+    if not fits:
+        return replace(result, flags=(flag_not_found(anatomy, image),))
+    factors = calibration.variance_factors.get(result.method, VarianceFactors())
+    detections, instances = [each.detection for each in fits], []
+    named = name_instances(image, anatomy, detections, template.knows_side)
+    for fit, detection, instance in zip(fits, detections, named, strict=True):
+        flags = calibration.flag_fit(detection, fit.draws, template, anatomy)
+        noise_factor, draws = calibration.allow_for_noise(detection), fit.reported or fit.draws
+        instances.append(
+            replace(
+                instance,
+                bones=draws.to_bones(detection.view, template, names, factors.points * noise_factor),
+                flags=(*flags, *instance.flags, *fit.flags),
+                out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
+                posterior=pack_posterior(fit, noise_factor),
+            )
+        )
+    missing = list_missing_fingers(detections, named) if whole else []
+    return replace(result, instances=(*instances, *missing), interval_scales=factors.measures)

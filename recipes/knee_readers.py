@@ -59,7 +59,9 @@ def compare(model: alssm.Model, knees: list[ReadKnee]) -> pd.DataFrame:
     for knee in knees:
         view = knee.coarse.detection.view
         result = model.report(
-            view.image, [model.fine.refit(knee.coarse, knee.edges, model.template)], "fit/default"
+            view.image,
+            [model.fine.refit(knee.coarse, knee.edges, model.template, model.calibration.noise)],
+            "fit/default",
         )
         pixel = view.scale * view.image.spacing[0]
         for each in result.measures:

@@ -128,7 +128,7 @@ def train_weights(
 ) -> dict[str, np.ndarray]:
     is_phantom, rng = ~come_from(training_set, *REAL), np.random.default_rng(0)
     real, phantoms = (
-        training_set.choose_training_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
+        training_set.choose_samples(~training_set.held & each) for each in (~is_phantom, is_phantom)
     )
     for index in np.flatnonzero(come_from(training_set, CLINIC)).tolist():
         on_image = [each for each in training_set.examples if each.case is training_set.examples[index].case]
@@ -138,9 +138,9 @@ def train_weights(
         real += [each for _ in range(CLINIC_COPIES) for each in (sample, hide_fibula(sample, rng))]
     count = round(len(real) * recipe.phantom_share / (1 - recipe.phantom_share))
     real *= -(-len(phantoms) // count)
-    training_samples = [*real, *phantoms]
+    samples = [*real, *phantoms]
     draws = [
-        HarshPatches(training_samples, each, rng, recipe.coarsest).draw
+        HarshPatches(samples, each, rng, recipe.coarsest).draw
         for each in (SMALL_PATCH, training_set.template.shape)
     ]
     network = start_network(training_set.anatomy, IMAGENET, 0)

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from napari_alssm.detection.detection import Detection
-from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
+from napari_alssm.evidence.edges import EdgeEvidence, EdgeNoise, link_neighbours
 from napari_alssm.evidence.strips import OFFSETS, Surfaces, summarise_offsets
 from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
-from napari_alssm.fitting.fit import ERROR_LENGTH, Fit, fit_along_normals
+from napari_alssm.fitting.fit import Fit, fit_along_normals
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.posterior import Posterior
 from napari_alssm.priors.template import Template
@@ -86,13 +86,15 @@ class FineStage:
         offsets[:, *surfaces.columns], spreads[:, *surfaces.columns] = summarise_offsets(probabilities)
         return FineEdges(origins, offsets, spreads)
 
-    def refit(self, coarse: InstanceFit, fine: FineEdges, template: Template) -> InstanceFit:
+    def refit(
+        self, coarse: InstanceFit, fine: FineEdges, template: Template, noise: EdgeNoise
+    ) -> InstanceFit:
         """The fit with the fine edges in its evidence, so that samplers and corrections have them too."""
-        fit = self._sharpen(coarse.fit, fine, coarse.detection)
+        fit = self._sharpen(coarse.fit, fine, coarse.detection, noise.error_length)
         draws, rims = draw_laplace(fit, template, coarse.seed), self._draw_rims(fit, fine, coarse.seed)
         return replace(coarse, fit=fit, draws=draws, coarse=coarse.draws, rims=rims)
 
-    def _sharpen(self, fit: Fit, fine: FineEdges, detection: Detection) -> Fit:
+    def _sharpen(self, fit: Fit, fine: FineEdges, detection: Detection, length: float) -> Fit:
         (edges,) = fit.posterior.evidence
         assert isinstance(edges, EdgeEvidence)
         targets = fine.origins + (fine.offsets[0] + self.error.bias)[..., None] * fit.normal_profiles
@@ -101,7 +103,7 @@ class FineStage:
         shares = np.where(edges.weights > 0, shares, used)
         weights = used * edges.weights ** (1 - shares) / self.error.sd(fine.spreads[0]) ** shares
         targets = edges.targets + shares[..., None] * (targets - edges.targets)
-        edges = EdgeEvidence(targets, edges.normals, weights, link_neighbours(fit.points, used, ERROR_LENGTH))
+        edges = EdgeEvidence(targets, edges.normals, weights, link_neighbours(fit.points, used, length))
         posterior = Posterior(fit.posterior.prior, (edges,))
         return fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
 

@@ -8,9 +8,8 @@ import numpy as np
 from scipy.stats import t as student
 
 from napari_alssm.detection.detection import Detection
-from napari_alssm.evidence.edges import find_crossings
-from napari_alssm.fitting.calibration import Calibration, VarianceFactors, average_sd
-from napari_alssm.fitting.fit import EdgeNoise
+from napari_alssm.evidence.edges import EdgeNoise, find_crossings
+from napari_alssm.fitting.calibration import VarianceFactors, average_sd
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.frame import frame_depth
@@ -145,7 +144,10 @@ def calibrate_paper_fit(model: Model, held: HeldOut) -> Model:
 def calibrate(model: Model, detections: Sequence[tuple[Example, Detection]]) -> tuple[Model, HeldOut]:
     """Calibrate the default posterior on held-out detections, and fill in the card."""
     support, resemblance = np.median([(each.support, each.resemblance) for _, each in detections], axis=0)
-    calibration = Calibration(learn_edge_noise(model, detections), 1.0, float(support), float(resemblance))
+    noise = learn_edge_noise(model, detections)
+    calibration = replace(
+        model.calibration, noise=noise, support=float(support), resemblance=float(resemblance)
+    )
     model = replace(model, calibration=calibration)
     model = replace(model, fine=calibrate_fine_stage(model, detections))
     held = [(example, found) for example, detection in detections if (found := model.refine(detection))]

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from napari_alssm.anatomy.definition import Anatomy
-from napari_alssm.anatomy.infer import drop_rims, infer_anatomy
+from napari_alssm.anatomy.infer import drop_rims, infer_anatomy, restrict_anatomy
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import load_pretrained
 from napari_alssm.evidence.unet import UNet, export_weights, import_weights
@@ -35,14 +35,10 @@ def choose_anatomy(
     if named is None:
         anatomy = infer_anatomy([case.outlines for case in cases])
     else:
-        anatomy = load_anatomy(named)
-        anatomy = anatomy.restricted_to(labelled & set(anatomy.bone_names) or labelled)
+        anatomy = restrict_anatomy(load_anatomy(named), [drop_rims(case.outlines) for case in cases])
     counts = Counter(outline.name for case in cases for outline in case.outlines)
-    return (
-        anatomy
-        if all(counts[rim] >= FEWEST_OUTLINES for rim in anatomy.rims.values())
-        else anatomy.without_rims()
-    )
+    has_rims = all(counts[rim] >= FEWEST_OUTLINES for rim in anatomy.rims.values())
+    return anatomy if has_rims else anatomy.without_rims()
 
 
 def choose_starter(anatomy: Anatomy) -> Model:

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d, map_coordinates
 from torch import Tensor
 
 from napari_alssm.anatomy.definition import Anatomy, rim_name
+from napari_alssm.evidence.edges import EdgeNoise
 from napari_alssm.evidence.strips import OFFSETS, ZOOM, Surfaces
 from napari_alssm.evidence.view import View
 from napari_alssm.fitting.fit import smooth_profiles
@@ -71,7 +72,7 @@ def cut_labelled_strip(training_set: TrainingSet, index: int, surfaces: Surfaces
     """One example's strip."""
     example, geometry = training_set.examples[index], training_set.geometry
     view, points = geometry.view_of(index, example.case.read()), geometry.outlines_of(index)[0]
-    normals = smooth_profiles(points, training_set.template)[1]
+    normals = smooth_profiles(points, training_set.template, EdgeNoise.profile_smoothing)[1]
     origins = surfaces.smooth(points, normals)
     grey = surfaces.cut(view, origins, normals, WIDE_OFFSETS)
     grey = (grey - grey.mean()) / (grey.std() + 1e-12) * (-1 if training_set.inverted[index] else 1)

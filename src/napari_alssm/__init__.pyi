@@ -7,7 +7,6 @@ from .io.outlines import read_outlines as read_outlines
 from .io.outlines import write_outlines as write_outlines
 from .io.radiograph import Radiograph as Radiograph
 from .io.radiograph import read_radiograph as read_radiograph
-from .io.results import write_result as write_result
 from .measure.joints import measure_outlines as measure_outlines
 from .model.file import load_model as load_model
 from .model.model import Model as Model
@@ -18,7 +17,9 @@ from .plugin.layers.show import show as show
 from .result import Result as Result
 from .study.cohort.run import measure_cohort as measure_cohort
 from .study.cohort.settings import MeasureSettings as MeasureSettings
-from .study.folder_review import open_study as open_study
+from .study.record.file import read_result as read_result
+from .study.record.file import write_result as write_result
+from .study.review.study import open_study as open_study
 from .training.train import train as train
 
 __version__: str

@@ -72,6 +72,11 @@ def main() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(UNUSABLE)
+    except OSError as error:  # such as a full disk, or a link that leads to itself
+        typer.echo(
+            f"Error: {error.filename or 'A file'} cannot be used: {error.strerror or error}.", err=True
+        )
+        sys.exit(UNUSABLE)
 
 
 def _print_version(asked: bool) -> None:
@@ -163,6 +168,9 @@ def measure(
     correct_magnification: Annotated[
         bool, Option("--correct-magnification", help="Apply the DICOM header's magnification factor.")
     ] = False,
+    reapply: Annotated[
+        bool, Option("--reapply", help="Measure reviewed images again too, with people's points and boxes.")
+    ] = False,
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
 ) -> None:
@@ -178,6 +186,7 @@ def measure(
             paths,
             output,
             settings,
+            reapply=reapply,
             workers=workers,
             scheduler=scheduler,
             progress=progress,
@@ -268,6 +277,8 @@ def _gather_training(
 def _finish(summary: Summary, last_line: str) -> None:
     for message in summary.failures:
         typer.echo(f"Failed: {message}", err=True)
+    for notice in summary.notices:
+        typer.echo(notice, err=True)
     total = summary.ok + summary.review + summary.failed
     typer.echo(
         f"{total} image{'s' * (total > 1)} ({summary.measured} measured now): "

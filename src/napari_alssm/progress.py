@@ -1,7 +1,10 @@
 """How long work reports on itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,10 @@ ProgressCallback = Callable[[Progress], None]
 
 def ignore_progress(progress: Progress) -> None:
     """The callback of a caller who is not watching."""
+
+
+def count_through(items: Sequence[T], stage: str, progress: ProgressCallback) -> Iterator[T]:
+    """The items, with a report before each."""
+    for number, item in enumerate(items):
+        progress(Progress(stage, number / len(items)))
+        yield item

@@ -59,6 +59,8 @@ class Instance(Flagged):
         the image's right). Medial and lateral follow it. None if the model cannot tell.
     inverted
         Whether the image was found to be bone-dark, and was inverted.
+    rims
+        Further open curves on the bones, which serve a measure and are no outlines.
     out_of_frame
         The bones that are absent because the image ends.
     anchors, anchor_bones
@@ -76,6 +78,7 @@ class Instance(Flagged):
     side_source: str = "none"
     appears_as: Side | None = None
     inverted: bool = False
+    rims: tuple[BonePosterior, ...] = ()
     out_of_frame: tuple[str, ...] = ()
     anchors: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
     anchor_bones: tuple[str | None, ...] = ()

@@ -14,8 +14,9 @@ from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.measure.joints import measure_outlines
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
-from napari_alssm.study.image_rows import Row, read_image_rows
 from napari_alssm.study.listing import Listing
+from napari_alssm.study.record.rows import Row
+from napari_alssm.study.summary import read_rows
 
 GROUP = ["joint", "measure", "unit", "spacing_source"]
 """Measures are pooled only where all of these agree."""
@@ -115,8 +116,9 @@ def _compare_measures(
     listing: Listing, case: Case, image: Radiograph, labels: Sequence[Outline], errors: Sequence[OutlineError]
 ) -> Iterator[Row]:
     """Each labelled instance against the fitted one that lies on it. One fit answers for one instance."""
-    stored = read_image_rows(listing, case)
-    rows = {(row["instance"], f"{row['joint']}/{row['measure']}"): row for row in stored.rows}
+    stored = read_rows(listing.open_store(), case)
+    rows = {(row["instance"], f"{row['joint']}/{row['measure']}"): row for row in stored}
+    failure = "It was not found." if stored[0]["instance"] else stored[0]["message"]
     instances: dict[str, list[int]] = {}
     for number in np.argsort([error.distance for error in errors], kind="stable"):
         instances.setdefault(labels[number].instance, []).append(number)
@@ -132,7 +134,7 @@ def _compare_measures(
         for key, true in truth.items():
             joint, measure = key.rsplit("/", 1)
             row = {"instance": name, "joint": joint, "measure": measure, "unit": "", "status": "failed"}
-            row |= {"message": stored.message or "It was not found.", "spacing_source": image.spacing_source}
+            row |= {"message": failure, "spacing_source": image.spacing_source}
             found = rows.get((fitted and fitted.instance, key), {})
             if np.isfinite(true):
                 error = None if found.get("value") is None else found["value"] - true

@@ -16,16 +16,17 @@ from napari_alssm.evaluation.report import PAGE, write_evaluation
 from napari_alssm.io.atomic import check_writable
 from napari_alssm.io.dataset import Case, read_dataset
 from napari_alssm.io.discovery import SkipCallback, ignore_skip
+from napari_alssm.io.fingerprints import digest, fingerprint
 from napari_alssm.io.names import make_absolute
+from napari_alssm.io.outline_json import digest_points
 from napari_alssm.model.file import load_model
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
-from napari_alssm.study.cohort.job import Job
-from napari_alssm.study.cohort.run import measure_cases
+from napari_alssm.study.cohort.job import Job, Task
+from napari_alssm.study.cohort.run import BUSY, measure_tasks
 from napari_alssm.study.cohort.settings import MeasureSettings
-from napari_alssm.study.fingerprints import describe_case, digest, digest_points
 from napari_alssm.study.listing import Listing, is_output_folder, write_listing
-from napari_alssm.study.stored import WORKING_FOLDER, read_stored
-from napari_alssm.study.summary import Summary, summarise
+from napari_alssm.study.record.store import WORKING_FOLDER, Store
+from napari_alssm.study.summary import Summary, summarise_folder
 from napari_alssm.training.train import train
 
 
@@ -85,46 +86,53 @@ def evaluate(
     folder = make_absolute(folder)
     cases = read_dataset(dataset, on_skip=on_skip, progress=progress)
     assigned = assign_folds(cases, folds, settings.seed)
-    _check_folder(folder, cases)
-    anatomies = []
-    for fold in range(folds):
+    store = Store(folder, True, settings.correct_magnification)
+    _check_folder(store, cases)
+    with store.lock("run", BUSY.format(folder)):
+        anatomies = []
+        for fold in range(folds):
 
-        def report(step: Progress, fold: int = fold, first: float = 0.0, share: float = 0.9) -> None:
-            stage = f"Fold {fold + 1} of {folds}: {step.stage.lower()}"
-            progress(Progress(stage, (fold + first + share * step.fraction) / folds, step.loss))
+            def report(step: Progress, fold: int = fold, first: float = 0.0, share: float = 0.9) -> None:
+                stage = f"Fold {fold + 1} of {folds}: {step.stage.lower()}"
+                progress(Progress(stage, (fold + first + share * step.fraction) / folds, step.loss))
 
-        held_out = [case for case, own in zip(cases, assigned, strict=True) if own == fold]
-        others = [case for case, own in zip(cases, assigned, strict=True) if own != fold]
-        kept = folder / WORKING_FOLDER / f"fold-{_digest_training(others, settings.seed, training)}.alssm"
-        if not kept.exists():
-            try:
-                train(others, seed=settings.seed, progress=report, **training).save(kept)
-            except InputError as error:
-                raise InputError(f"Fold {fold + 1} of {dataset} cannot be trained. {error}") from error
-        model = load_model(kept)
-        if keep_models:
-            model.save(folder / "models" / f"fold-{fold + 1}.alssm")
-        anatomies.append(model.anatomy)
-        job = Job(model, settings, folder)
-        measure_cases(job, held_out, workers, progress=partial(report, first=0.9, share=0.1))
+            held_out = [case for case, own in zip(cases, assigned, strict=True) if own == fold]
+            others = [case for case, own in zip(cases, assigned, strict=True) if own != fold]
+            kept = folder / WORKING_FOLDER / f"fold-{_digest_training(others, settings.seed, training)}.alssm"
+            if not kept.exists():
+                try:
+                    train(others, seed=settings.seed, progress=report, **training).save(kept)
+                except InputError as error:
+                    raise InputError(f"Fold {fold + 1} of {dataset} cannot be trained. {error}") from error
+            model = load_model(kept)
+            if keep_models:
+                model.save(folder / "models" / f"fold-{fold + 1}.alssm")
+            anatomies.append(model.anatomy)
+            measure_tasks(
+                Job(model, settings),
+                store,
+                list(map(Task, held_out)),
+                workers,
+                progress=partial(report, first=0.9, share=0.1),
+            )
 
-    listing = Listing(
-        folder, max(anatomies, key=lambda each: len(each.bones)), cases, settings.correct_magnification
-    )
-    write_listing(listing)
-    summary = replace(summarise(listing, progress), measured=len(cases))
-    numbers = {case.name: int(fold) + 1 for case, fold in zip(cases, assigned, strict=True)}
-    comparison = compare_folder(listing, numbers, progress)
-    about = {"images": len(cases), "folds": folds, "method": settings.label, "seed": settings.seed}
-    about |= {name: training[name] for name in ("minutes", "steps") if name in training}
-    if not any(case.subject for case in cases):
-        about["subjects"] = "not given, so each image is its own"
-    if training.get("start") is not None:
-        about["carried on from"] = "a model that must not have seen these subjects"
-    write_evaluation(listing, comparison, about)
-    for path in (folder / WORKING_FOLDER).glob("fold-*.alssm"):
-        path.unlink()
-    return Evaluation(comparison, summary)
+        listing = Listing(
+            folder, max(anatomies, key=lambda each: len(each.bones)), cases, settings.correct_magnification
+        )
+        write_listing(listing)
+        summary = replace(summarise_folder(folder, progress), measured=len(cases))
+        numbers = {case.name: int(fold) + 1 for case, fold in zip(cases, assigned, strict=True)}
+        comparison = compare_folder(listing, numbers, progress)
+        about = {"images": len(cases), "folds": folds, "method": settings.label, "seed": settings.seed}
+        about |= {name: training[name] for name in ("minutes", "steps") if name in training}
+        if not any(case.subject for case in cases):
+            about["subjects"] = "not given, so each image is its own"
+        if training.get("start") is not None:
+            about["carried on from"] = "a model that must not have seen these subjects"
+        write_evaluation(listing, store, comparison, about)
+        for path in (folder / WORKING_FOLDER).glob("fold-*.alssm"):
+            path.unlink()
+    return Evaluation(comparison, replace(summary, notices=(*summary.notices, *store.notices)))
 
 
 def _digest_training(cases: Sequence[Case], seed: int, training: Mapping[str, Any]) -> str:
@@ -137,26 +145,22 @@ def _digest_training(cases: Sequence[Case], seed: int, training: Mapping[str, An
         for name, value in training.items()
     }
     examples = [
-        [
-            describe_case(case, {}, Path()),
-            case.subject,
-            digest_points(
-                (f"{each.instance}/{each.name}/{each.closed}", each.points) for each in case.outlines
-            ),
-        ]
+        [fingerprint(case.path).get("image"), case.side, case.find_calibration(), case.subject]
+        + [[each.instance, each.closed, digest_points([each])] for each in case.outlines]
         for case in cases
     ]
     return digest([__version__, seed, settings, examples])
 
 
-def _check_folder(folder: Path, cases: Sequence[Case]) -> None:
+def _check_folder(store: Store, cases: Sequence[Case]) -> None:
     """A person's file can be neither overwritten nor scored as the model's, and results are not labels."""
+    folder = store.folder
     if is_output_folder(folder) and (folder / "measurements.csv").exists() and not (folder / PAGE).exists():
         raise InputError(f"{folder} holds a cohort's results: choose another folder for the evaluation.")
     for case in cases:
         path = folder / case.output
         if path.parent == case.path.parent:
             raise InputError(f"{folder} holds the dataset's images: choose another folder for the results.")
-        if read_stored(path).is_protected:
+        if store.read(case).has_work:
             raise InputError(f"{path} holds a person's work: choose another folder for the results.")
     check_writable(folder)

@@ -13,7 +13,9 @@ from napari_alssm.evaluation.outline_error import FAILURE, MARGIN, MISSING
 from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.io.results import write_table
 from napari_alssm.study.listing import Listing
+from napari_alssm.study.record.store import Store
 from napari_alssm.study.report.page import write_page
+from napari_alssm.study.report.publishing import publish
 from napari_alssm.study.report.thumbnails import LABEL_COLOUR, draw_thumbnail
 
 PAGE = "evaluation.html"
@@ -21,29 +23,33 @@ WORST_CASES = 12
 _BLUE, _ORANGE, _GREY = "#2a6fb0", "#f0a030", "#5c6670"
 
 
-def write_evaluation(listing: Listing, comparison: Comparison, about: Mapping[str, Any]) -> None:
+def write_evaluation(
+    listing: Listing, store: Store, comparison: Comparison, about: Mapping[str, Any]
+) -> None:
     """Write the CSV files and `evaluation.html`, which lists `about` as the run's settings."""
     outlines, measures = comparison.summarise_outlines(), comparison.summarise_measures()
     coverage = comparison.tabulate_coverage()
     tables = {"outline_errors": comparison.outlines, "measurement_errors": comparison.measures}
     tables |= {"outline_summary": outlines, "measurement_summary": measures, "coverage": coverage}
     for name, table in tables.items():
-        write_table(table, listing.folder / f"{name}.csv")
+        with publish(store, f"{name}.csv") as path:
+            write_table(table, path)
     agreements = measures.to_dict("records")
     groups = (rows for _, rows in comparison.group_measures())
-    write_page(
-        listing.folder / PAGE,
-        "evaluation.html",
-        anatomy=listing.anatomy.name,
-        about=about,
-        limits={"margin": MARGIN, "failure": FAILURE, "missing": MISSING},
-        outlines=outlines.to_dict("records"),
-        measures=agreements,
-        plots=[_plot_bland_altman(*pair) for pair in zip(groups, agreements, strict=True)],
-        coverage=_plot_coverage(coverage),
-        worst=_draw_worst(listing, comparison),
-        label_colour=LABEL_COLOUR,
-    )
+    with publish(store, PAGE) as path:
+        write_page(
+            path,
+            "evaluation.html",
+            anatomy=listing.anatomy.name,
+            about=about,
+            limits={"margin": MARGIN, "failure": FAILURE, "missing": MISSING},
+            outlines=outlines.to_dict("records"),
+            measures=agreements,
+            plots=[_plot_bland_altman(*pair) for pair in zip(groups, agreements, strict=True)],
+            coverage=_plot_coverage(coverage),
+            worst=_draw_worst(listing, comparison),
+            label_colour=LABEL_COLOUR,
+        )
 
 
 def _start_plot() -> tuple[Figure, Axes]:

@@ -40,6 +40,7 @@ def check_writable(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except FileExistsError:
-        raise InputError(f"{folder} is a file, and a folder is needed there.") from None
+        kind = "file" if folder.is_file() else "link that leads nowhere"
+        raise InputError(f"{folder} is a {kind}, and a folder is needed there.") from None
     except OSError as error:
         raise InputError(f"{folder} cannot be written to: {error.strerror}.") from None

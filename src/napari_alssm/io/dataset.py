@@ -1,19 +1,20 @@
 """Cases: images with what `cases.csv` says of them and, in a dataset, their labels."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from napari_alssm.errors import InputError
-from napari_alssm.geometry.outline import Outline, Side
+from napari_alssm.geometry.outline import Outline, Side, Spacing
 from napari_alssm.io.case_table import CaseRow, CaseTable, find_table_file
 from napari_alssm.io.discovery import SkipCallback, find_images, ignore_skip, is_dicomdir
 from napari_alssm.io.labels import LabelIndex
-from napari_alssm.io.names import make_absolute, name_outline_files, outline_file_beside
-from napari_alssm.io.outline_json import OutlineFile, read_outline_file
+from napari_alssm.io.names import make_absolute, name_outline_files, read_beside
 from napari_alssm.io.radiograph import Radiograph, read_radiograph
+from napari_alssm.io.spacing import parse_spacing
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 
 
@@ -33,6 +34,8 @@ class Case:
         Its path below the folder that was given, with forward slashes; unique among the cases found.
     output
         The relative path for its outline file, `<subfolders>/<stem>.outlines.json`; unique too.
+    root
+        The folder that was given, or that holds the file that was. Nothing above it goes into a result.
     """
 
     path: Path
@@ -43,20 +46,24 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict)
     name: str = ""
     output: Path = Path()
+    root: Path = Path()
 
     def read(self, *, correct_magnification: bool = False) -> Radiograph:
-        """The radiograph, with the side from `cases.csv` and the user's calibration.
-
-        A calibration saved in the outline file beside the image comes first, then `spacing_mm`.
-        """
+        """The radiograph, with the side from `cases.csv` and the user's calibration."""
         image = read_radiograph(self.path, correct_magnification=correct_magnification)
         image = replace(image, name=self.name or image.name)
-        beside = outline_file_beside(self.path)
-        saved = read_outline_file(beside) if beside.is_file() else OutlineFile()
-        own = saved.calibration or self.spacing_mm or (saved.spacing_source == "user" and saved.spacing)
-        if own:
+        if own := self.find_calibration():
             image = image.with_spacing(own)
         return image if self.side is None else image.with_side(self.side)
+
+    def find_calibration(self) -> Spacing | None:
+        """The user's own spacing: from the outline file beside the image, else from `cases.csv`."""
+        saved = read_beside(self.path)
+        if saved.calibration or self.spacing_mm is not None:
+            return saved.calibration or parse_spacing(self.spacing_mm)
+        # A mere fit only repeats the spacing that the image had then.
+        is_fit = saved.inputs and all(outline.sd is not None for outline in saved.outlines)
+        return saved.spacing if saved.spacing_source == "user" and not is_fit else None
 
 
 def find_cases(
@@ -78,7 +85,7 @@ def find_cases(
     given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     roots: dict[Path, Path] = {}
     for path in given:
-        if not path.exists():
+        if not os.path.lexists(path):
             raise InputError(f"{path} does not exist.")
         path = make_absolute(path.parent if is_dicomdir(path) else path)
         for image in find_images(path, on_skip, exclude) if path.is_dir() else [path]:
@@ -88,11 +95,13 @@ def find_cases(
 
     names = [image.relative_to(root) for image, root in roots.items()]
     if len({str(name).lower() for name in names}) < len(names):
-        names = _name_from_common_folder(list(roots))
+        names = _name_with_roots(roots)
     rows = _find_rows(roots, on_skip)
     return [
-        Case(path, (), row.side, row.subject, row.spacing_mm, row.columns, name.as_posix(), output)
-        for path, row, name, output in zip(roots, rows, names, name_outline_files(names), strict=True)
+        Case(path, (), row.side, row.subject, row.spacing_mm, row.columns, name.as_posix(), output, root)
+        for (path, root), row, name, output in zip(
+            roots.items(), rows, names, name_outline_files(names), strict=True
+        )
     ]
 
 
@@ -126,11 +135,13 @@ def read_dataset(
     return cases
 
 
-def _name_from_common_folder(images: list[Path]) -> list[Path]:
-    if len({image.anchor for image in images}) > 1:  # Windows drives have no folder in common
-        return [Path(image.drive.strip(":\\").replace("\\", "_"), *image.parts[1:]) for image in images]
-    common = os.path.commonpath([image.parent for image in images])
-    return [image.relative_to(common) for image in images]
+def _name_with_roots(roots: Mapping[Path, Path]) -> list[Path]:
+    """Each image's path from its root's own name on. Roots of one name are numbered."""
+    seen, labels = Counter[str](), {}
+    for root in dict.fromkeys(roots.values()):
+        seen[key := root.name.lower()] += 1
+        labels[root] = root.name if seen[key] == 1 else f"{root.name} ({seen[key]})"
+    return [labels[root] / image.relative_to(root) for image, root in roots.items()]
 
 
 def _find_rows(roots: Mapping[Path, Path], on_skip: SkipCallback) -> list[CaseRow]:

@@ -37,7 +37,7 @@ def find_images(
     A damaged image is kept, so that reading it reports the damage. Hidden files, and the labels and tables
     that go with images, are passed over in silence.
     """
-    seen = {path.resolve() for path in exclude} - {folder.resolve()}
+    seen = {Path(os.path.realpath(path)) for path in exclude} - {folder.resolve()}
     for parent, subfolders, names in os.walk(
         folder, onerror=lambda error: on_skip(Path(error.filename), "it cannot be listed"), followlinks=True
     ):

@@ -1,5 +1,6 @@
 """The size limits, and the one way in which a file that cannot be read is reported."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not {kind}.")
+        if not stat.S_ISREG(path.stat().st_mode):  # reading a pipe would wait for ever
+            raise InputError(f"{path} is a pipe or a device, not {kind}.")
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty.")
         yield

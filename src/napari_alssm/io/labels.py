@@ -1,5 +1,6 @@
 """Gathering the labels of a dataset's images from wherever they are stored."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.frame import frame_depth, open_at_frame
 from napari_alssm.geometry.outline import Outline
+from napari_alssm.io.fingerprints import is_replaced
 from napari_alssm.io.formats.annotations import CocoFile, is_coco, is_labelme
 from napari_alssm.io.formats.vertices import drop_repeats
 from napari_alssm.io.names import image_stem, is_hidden, make_absolute, outline_file_beside
@@ -21,9 +23,10 @@ _BESIDE_SUFFIXES = (".json", ".pts", ".roi", ".zip")
 
 
 def is_training_label(outline: Outline) -> bool:
-    """False for an outline that failed, or whose entry has `"rejected": true`."""
-    rejected = isinstance(outline, StoredOutline) and outline.extra.get("rejected")
-    return outline.status != "failed" and not rejected
+    """False for an outline that failed or was rejected, and for a fit (it has an `sd`) that nobody accepted."""
+    extra = outline.extra if isinstance(outline, StoredOutline) else {}
+    is_vouched_for = outline.sd is None or bool(extra.get("accepted"))
+    return is_vouched_for and outline.status != "failed" and not extra.get("rejected")
 
 
 class LabelIndex:
@@ -61,13 +64,13 @@ class LabelIndex:
         if not sources and not coco:
             return ()
         image = read_image()
-        found = [(file, _read_label(file, bone, image)) for file, bone in sources]
+        found = [(file, _read_label(file, bone, image, path)) for file, bone in sources]
         found += [(file.path, file.outlines(path.as_posix(), image.pixels.shape)) for file in coco]
         outlines: list[Outline] = []
         for file, candidates in found:
             known = {outline.name for outline in outlines}
             usable = [each for each in candidates if each.name not in known and is_training_label(each)]
-            outlines += _number_instances([_fit_to_image(each, file, image) for each in usable])
+            outlines += number_instances([_fit_to_image(each, file, image) for each in usable])
         return tuple(sorted(outlines, key=lambda outline: (outline.instance, outline.name)))
 
     def unused_files(self) -> list[Path]:
@@ -90,7 +93,7 @@ class LabelIndex:
         stem = image_stem(image)
         near = [outline_file_beside(image)] if beside else []
         near += [image.with_name(stem + suffix) for suffix in _BESIDE_SUFFIXES]
-        yield from ((path, "") for path in near if path.is_file() and not _is_other_json(path))
+        yield from ((path, "") for path in near if os.path.isfile(path) and not _is_other_json(path))  # noqa: PTH113
         if not image.is_relative_to(self.images_folder):
             return
         relative = image.relative_to(self.images_folder)
@@ -108,10 +111,11 @@ def _is_other_json(path: Path) -> bool:
     return not (is_labelme(content) or is_outline_file(content))
 
 
-def _read_label(path: Path, bone: str, image: Radiograph) -> list[Outline]:
+def _read_label(path: Path, bone: str, image: Radiograph, source: Path) -> list[Outline]:
     if path.name.endswith(SUFFIX):
         file = read_outline_file(path)
-        outlines = [] if file.extra.get("review") == "rejected" else list(file.outlines)
+        is_void = file.extra.get("review") == "rejected" or is_replaced(source, file.inputs)
+        outlines = [] if is_void else list(file.outlines)
     else:
         outlines = read_outlines(path, name=bone or "bone", shape=image.pixels.shape, spacing=image.spacing)
     if not bone:
@@ -138,7 +142,7 @@ def _fit_to_image(outline: Outline, path: Path, image: Radiograph) -> Outline:
     return outline if closed else replace(outline, points=points, closed=False, sd=None)
 
 
-def _number_instances(outlines: list[Outline]) -> list[Outline]:
+def number_instances(outlines: list[Outline]) -> list[Outline]:
     """Number from left to right the outlines that share a name and have no instance."""
     counts = Counter(outline.name for outline in outlines if not outline.instance)
     seen: Counter[str] = Counter()

@@ -1,17 +1,21 @@
 """How an image's name gives the names of the files that go with it."""
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
+from napari_alssm.io.fingerprints import is_replaced
 from napari_alssm.io.images.pictures import NIFTI_SUFFIXES, PICTURE_SUFFIXES
-from napari_alssm.io.outline_json import SUFFIX, read_outline_file
+from napari_alssm.io.outline_json import SUFFIX, OutlineFile, read_outline_file
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 MASK_SUFFIXES = (*PICTURE_SUFFIXES, *NIFTI_SUFFIXES)
 IMAGE_SUFFIXES = (*DICOM_SUFFIXES, *MASK_SUFFIXES)
 _KNOWN_SUFFIXES = (*IMAGE_SUFFIXES, SUFFIX, ".coco.json", ".json", ".pts", ".roi", ".zip", ".csv", ".txt")
+LONGEST_NAME = 255
+"""In bytes, on the usual file systems."""
 
 
 def image_stem(path: PurePath) -> str:
@@ -30,6 +34,15 @@ def is_hidden(path: PurePath) -> bool:
     return path.name.startswith((".", "~$")) or path.name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
+def name_outline_file(stem: Path) -> Path:
+    """`<stem>.outlines.json`. A stem too long for that ends in a hash of itself instead."""
+    name = os.fsencode(stem.name)
+    if len(name) + len(SUFFIX) <= LONGEST_NAME:
+        return stem.with_name(stem.name + SUFFIX)
+    start = name[: LONGEST_NAME // 2].decode(errors="ignore")
+    return stem.with_name(f"{start}-{hashlib.sha256(name).hexdigest()[:12]}{SUFFIX}")
+
+
 def name_outline_files(images: Iterable[PurePath]) -> list[Path]:
     """`<stem>.outlines.json` for each image; no two are equal, even on a disk that ignores letter case."""
     images = list(images)
@@ -44,7 +57,7 @@ def name_outline_files(images: Iterable[PurePath]) -> list[Path]:
             number += 1
             unique = f"{base}-{number}"
         taken.add(unique.lower())
-        files.append(Path(unique + SUFFIX))
+        files.append(name_outline_file(Path(unique)))
     return files
 
 
@@ -55,11 +68,18 @@ def outline_file_beside(image: Path) -> Path:
     to the stem.
     """
     stem = image_stem(image)
-    by_stem, by_name = image.with_name(stem + SUFFIX), image.with_name(image.name + SUFFIX)
+    by_stem, by_name = name_outline_file(image.with_name(stem)), name_outline_file(image)
     if by_name.exists():
         return by_name
     others = (image.with_name(stem + case(suffix)) for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
-    shared = any(other.name.lower() != image.name.lower() and other.exists() for other in others)
+    shared = any(other.name.lower() != image.name.lower() and os.path.lexists(other) for other in others)
     if shared and not (by_stem.exists() and PurePath(read_outline_file(by_stem).image).name == image.name):
         return by_name
     return by_stem
+
+
+def read_beside(image: Path) -> OutlineFile:
+    """An image's own outline file; an empty one if there is none, or if it is of an image that was replaced."""
+    path = outline_file_beside(image)
+    file = read_outline_file(path) if path.is_file() and path.stat().st_size else OutlineFile()
+    return OutlineFile() if is_replaced(image, file.inputs) else file

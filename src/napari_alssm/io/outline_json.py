@@ -1,14 +1,16 @@
 """The product's own outline file: results, delineations and corrections."""
 
+import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
@@ -51,6 +53,12 @@ class OutlineFile:
     spacing_source: str = "none"
     calibration: Spacing | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The fingerprints of what it was made from."""
+        inputs = self.extra.get("inputs")
+        return inputs if isinstance(inputs, dict) else {}
 
 
 class _Entry(BaseModel):
@@ -116,7 +124,7 @@ def parse_outline_file(content: Any, path: Path) -> OutlineFile:
     if document.version != VERSION:
         raise InputError(f"{path} has the unknown version {document.version} of the {FORMAT} format.")
     spacing = parse_spacing(document.spacing)
-    return OutlineFile(
+    file = OutlineFile(
         tuple(_to_outline(entry, path) for entry in document.outlines),
         document.image or "",
         spacing,
@@ -124,6 +132,20 @@ def parse_outline_file(content: Any, path: Path) -> OutlineFile:
         parse_spacing(document.calibration),
         document.model_extra or {},
     )
+    # Before each fitted outline had a checksum, `alssm measure` wrote one for all of them.
+    whole = None if "workbench" in file.extra else file.inputs.get("points")
+    if whole is not None and whole != digest_points(file.outlines):
+        return replace(file, outlines=tuple(replace(each, sd=None) for each in file.outlines))
+    return file
+
+
+def digest_points(outlines: Iterable[Outline]) -> str:
+    """A short hash of named polylines, as a file holds them."""
+    total = hashlib.sha256()
+    for outline in outlines:
+        total.update(outline.name.encode())
+        total.update(np.asarray(outline.points, float).round(_DECIMALS).tobytes())
+    return total.hexdigest()[:24]
 
 
 def write_outline_file(path: str | Path, file: OutlineFile) -> None:
@@ -140,10 +162,12 @@ def write_outline_file(path: str | Path, file: OutlineFile) -> None:
 def _to_outline(entry: _Entry, path: Path) -> StoredOutline:
     unplaced = entry.status == "failed" and not entry.points
     points = np.empty((0, 2)) if unplaced else check_points(entry.points, path, entry.name)
-    sd = np.array(entry.sd, dtype=float) if entry.sd else None
+    extra = entry.model_extra or {}
+    edited = "checksum" in extra and extra["checksum"] != digest_points([Outline(entry.name, points, False)])
+    sd = np.array(entry.sd, dtype=float) if entry.sd and not edited else None
     if sd is not None and len(sd) != len(points):
         raise InputError(f"{path} has {len(points)} points for {entry.name} but {len(sd)} values of sd.")
-    instance, message, extra = entry.instance or "", entry.message or "", entry.model_extra or {}
+    instance, message = entry.instance or "", entry.message or ""
     return StoredOutline(entry.name, points, entry.closed, instance, entry.status, message, sd, extra)
 
 
@@ -159,20 +183,14 @@ def _to_entry(outline: Outline, path: Path) -> dict[str, Any]:
     entry["points"] = np.asarray(outline.points, float).round(_DECIMALS)
     if outline.sd is not None:
         entry["sd"] = np.asarray(outline.sd, float).round(_DECIMALS)
+        entry["checksum"] = digest_points([outline])  # a fit whose points someone edits becomes their drawing
     return entry
 
 
 def _dump(value: Any) -> str:
-    return json.dumps(_to_plain(value), allow_nan=False)
+    """Lists for arrays and null for NaN, so that any JSON parser reads the file."""
+    return to_json(value, inf_nan_mode="null", fallback=_to_plain).decode()
 
 
 def _to_plain(value: Any) -> Any:
-    """Lists for arrays and null for NaN, so that any JSON parser reads the file."""
-    if isinstance(value, np.ndarray | np.generic):
-        finite = value.dtype.kind != "f" or np.isfinite(value).all()
-        return value.tolist() if finite else _to_plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {key: _to_plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_to_plain(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+    return dict(value) if isinstance(value, Mapping) else value.tolist()

@@ -1,16 +1,17 @@
-"""Writing results: outline files and tables."""
+"""Results as outlines, and tables that are safe to open in a spreadsheet."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from napari_alssm.io.atomic import write_text
-from napari_alssm.io.outline_json import OutlineFile, StoredOutline, write_outline_file
+from napari_alssm.io.outline_json import OutlineFile, StoredOutline
 from napari_alssm.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -30,17 +31,11 @@ def to_outline_file(result: Result) -> OutlineFile:
     return OutlineFile(outlines, result.image, result.spacing, result.spacing_source, extra=about)
 
 
-def write_result(result: Result, path: str | Path, *, extra: Mapping[str, Any] | None = None) -> None:
-    """Write a result as an outline file, atomically. A failed result has no outlines, and says why."""
-    file = to_outline_file(result)
-    write_outline_file(path, replace(file, extra={**file.extra, **(extra or {})}))
-
-
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     """Write a table as UTF-8 CSV, atomically, so that no spreadsheet takes a cell for a formula."""
     safe = frame.rename(columns=defuse_formula)
     for number, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
+        if dtype.kind not in "biuf":
             safe.isetitem(number, frame.iloc[:, number].astype(object).map(defuse_formula).to_numpy())
     write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
 

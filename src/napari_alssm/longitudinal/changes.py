@@ -4,17 +4,22 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from napari_alssm.io.dataset import Case
+from napari_alssm.quality.flags import Flag, tabulate_flags
 from napari_alssm.result import INTERVAL_SDS
-from napari_alssm.study.image_rows import ImageRows, Row
+
+Row = dict[str, Any]
+"""A row of the measurements, with None for a missing number, its `flags`, and its `side` if one was stated."""
 
 COLUMNS = (
     "image", "baseline_image", "baseline_visit", "instance", "joint", "measure", "baseline_value", "value",
     "change", "sd", "lower", "upper", "exceeds_noise", "unit", "spacing_source", "status", "message",
-    "method", "model",
+    "method", "model", "flag_codes",
 )  # fmt: skip
-COMPARABLE = ("unit", "spacing_source", "model", "method")
+COMPARABLE = ("unit", "spacing_source", "model", "method", "version")
 """Values that differ in any of these are never pooled or subtracted."""
 
 _BASELINES = ("baseline", "bl", "base", "pre", "preop", "before")
@@ -47,31 +52,33 @@ def find_baseline(visits: Collection[str]) -> str | None:
     return None
 
 
-def list_changes(series: Sequence[tuple[Case, ImageRows]]) -> Iterator[tuple[Row, Case]]:
+def list_changes(series: Sequence[tuple[Case, Sequence[Row]]]) -> Iterator[tuple[Row, Case]]:
     """A row for each measure of each later visit of one subject; a `failed` one where none can be given."""
     found: dict[tuple[str, ...], list[tuple[Case, Row]]] = defaultdict(list)
-    for case, record in series:
-        for row in record.rows:
-            found[_visit(case), *_identify(row, record)].append((case, row))
-    for case, record in series:
-        for row in record.rows:
-            side = _identify(row, record)[0] or case.side
+    for case, rows in series:
+        for row in rows:
+            found[_visit(case), *_identify(row)].append((case, row))
+    for case, rows in series:
+        for row in rows:
+            side = _identify(row)[0] or case.side
             # The first visit at which this side may have been imaged, whether or not that image failed.
             visits = {_visit(each): each for each, _ in series if not side or each.side in (None, side)}
             first = find_baseline({*visits, _visit(case)})
             if first == _visit(case):
                 continue
             change = {
-                name: row[name] for name in COLUMNS if name in row and name not in ("sd", "lower", "upper")
+                name: row[name]
+                for name in (*COLUMNS, *COMPARABLE)
+                if name in row and name not in ("sd", "lower", "upper")
             }
-            baselines = found.get((first or "", *_identify(row, record)), [])
+            baselines = found.get((first or "", *_identify(row)), [])
             if first is not None:
                 change["baseline_visit"] = visits[first].columns["visit"]
             if len(baselines) == 1:
                 change |= {"baseline_image": baselines[0][0].name}
-            repeated = len(found[_visit(case), *_identify(row, record)]) > 1
-            if problem := _explain_no_change(row, first, [each for _, each in baselines], repeated):
-                yield change | {"status": "failed", "message": problem}, case
+            repeated = len(found[_visit(case), *_identify(row)]) > 1
+            if flags := _explain_no_change(row, first, [each for _, each in baselines], repeated):
+                yield change | tabulate_flags(flags), case
             else:
                 yield change | _subtract(row, baselines[0][1]), case
 
@@ -80,29 +87,29 @@ def _visit(case: Case) -> str:
     return case.columns.get("visit", "").lower()
 
 
-def _identify(row: Row, record: ImageRows) -> tuple[str, str, str, str]:
+def _identify(row: Row) -> tuple[str, str, str, str]:
     """Side, instance, joint and measure: what makes two rows the same measure of the same joint."""
     named = row["instance"].partition("-")[0]
-    side = named if named in ("left", "right") else (record.sides or {}).get(row["instance"], "")
+    side = named if named in ("left", "right") else row["side"] or ""
     return side, row["instance"], row["joint"], row["measure"]
 
 
-def _explain_no_change(row: Row, first: str | None, baselines: Sequence[Row], repeated: bool) -> str:
+def _explain_no_change(row: Row, first: str | None, baselines: Sequence[Row], repeated: bool) -> list[Flag]:
     if row["value"] is None:
-        return row["message"]
+        return [replace(flag, severity="failed", details={"text": flag.message}) for flag in row["flags"]]
     if first is None:
-        return "The visits' order is unclear: number them, date them as 2024-01-31, or name one baseline."
+        return [Flag("unclear_order", "failed", "value")]
     if len(baselines) > 1 or repeated:
-        return "One visit has several images of this joint: tell them apart by side or site in cases.csv."
+        return [Flag("repeated_visit", "failed", "value")]
     if not baselines or baselines[0]["value"] is None:
-        return "This joint has no value at baseline."
+        return [Flag("no_baseline", "failed", "value")]
     before = baselines[0]
-    differences = [
+    differences = " and ".join(
         f"{key} ({before[key] or 'none'}, {row[key] or 'none'})"
         for key in COMPARABLE
         if before[key] != row[key]
-    ]
-    return f"The two visits differ in {' and '.join(differences)}." if differences else ""
+    )
+    return [Flag("not_comparable", "failed", "value", {"differences": differences})] if differences else []
 
 
 def _subtract(row: Row, before: Row) -> Row:
@@ -114,8 +121,6 @@ def _subtract(row: Row, before: Row) -> Row:
         reach = INTERVAL_SDS * sd
         numbers |= {"sd": sd, "lower": change - reach, "upper": change + reach}
         numbers["exceeds_noise"] = abs(change) > reach
-    doubts = [row["message"], before["message"] and f"At baseline: {before['message']}"]
-    if row["unit"].startswith("px"):
-        doubts.append("In pixels, a change is real only if both images have the same scale.")
-    message = " ".join(filter(None, doubts))
-    return numbers | {"status": "review" if message else "ok", "message": message}
+    earlier = [replace(flag, details={"text": f"At baseline: {flag.message}"}) for flag in before["flags"]]
+    in_pixels = [Flag("no_spacing", scope="value")] * row["unit"].startswith("px")
+    return numbers | tabulate_flags([*row["flags"], *earlier, *in_pixels])

@@ -34,6 +34,8 @@ WORDING = {
     ("no_interval", "note", "value"): "A drawn outline gives no interval.",
     ("no_measure", "note", "value"): "There is nothing to measure on these outlines.",
     ("rejected", "failed", "value"): "Rejected: {reason}",
+    ("drawn_twice", "review", "outline"): "The {bone} is drawn twice, and only one is measured.",
+    ("reapplied", "review", "outline"): "A person's points were placed on an earlier fit: check them.",
     ("side_changed", "review", "film"): "The side has changed since this result was made.",
     ("spacing_changed", "review", "film"): "The pixels' shape has changed since this result was made.",
     ("unclear_order", "failed", "value"): (

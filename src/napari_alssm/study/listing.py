@@ -1,67 +1,141 @@
-"""The list of an output folder's images, from which its tables can be made again without the model."""
+"""The list of an output folder's images, from which its tables can be made again without the model.
+
+A folder's name can be a patient's. So the list holds only paths below the folders that were given, and where
+those are is noted in the user's own cache.
+"""
 
 import json
+import os
+import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from platformdirs import user_cache_path
 
 from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.errors import InputError
-from napari_alssm.io.atomic import atomic_path
+from napari_alssm.io.atomic import write_text
 from napari_alssm.io.dataset import Case
+from napari_alssm.io.fingerprints import digest
 from napari_alssm.io.guards import reading
 from napari_alssm.io.names import make_absolute
-from napari_alssm.study.stored import WORKING_FOLDER, follow_paths, point_to_image
+from napari_alssm.study.record.store import LISTING, WORKING_FOLDER, Store
 
-FORMAT, VERSION = "alssm-cohort", 1
-FILE = Path(WORKING_FOLDER, "cohort.jsonl")
+FORMAT, VERSION = "alssm-cohort", 2
 _PLAIN_FIELDS = ("name", "side", "subject", "spacing_mm", "columns")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """The cases that have been sent to `folder`, an absolute path, and the latest run's settings."""
+    """The cases that have been sent to `folder`, an absolute path, and the latest run's settings.
+
+    `roots` are the folders that have ever been given, in order; `key` names the note of where they are.
+    """
 
     folder: Path
     anatomy: Anatomy
     cases: Sequence[Case]
     correct_magnification: bool = False
+    roots: Sequence[Path] = ()
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def open_store(self) -> Store:
+        """The store of its records."""
+        return Store(self.folder, True, self.correct_magnification)
 
 
 def is_output_folder(folder: str | Path) -> bool:
     """Whether `alssm measure` or `alssm evaluate` has written into a folder."""
-    return Path(folder, FILE).is_file()
+    return Path(folder, LISTING).is_file()
 
 
 def write_listing(listing: Listing) -> None:
     """Write a line about the run, then a line for each case."""
-    path = listing.folder / FILE
+    folder = listing.folder
+    roots = list(dict.fromkeys([*listing.roots, *(case.root for case in listing.cases)]))
+    numbers = {root: number for number, root in enumerate(roots)}
+    with suppress(InputError):  # without the note, the user is asked where the images are
+        write_text(_locate_note(listing.key), json.dumps([str(each) for each in (folder, *roots)]))
+    # A way that only descends from this folder, or only climbs, names nothing outside it.
+    ways = [
+        _relate(root, folder) if root.is_relative_to(folder) or folder.is_relative_to(root) else None
+        for root in roots
+    ]
     head = {"format": FORMAT, "version": VERSION, "anatomy": listing.anatomy.model_dump(mode="json")}
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        print(json.dumps(head | {"correct_magnification": listing.correct_magnification}), file=file)
-        for case in listing.cases:
-            entry = {"output": case.output.as_posix(), "image_paths": point_to_image(path, case.path)}
-            print(json.dumps(entry | {name: getattr(case, name) for name in _PLAIN_FIELDS}), file=file)
+    lines = [
+        head | {"correct_magnification": listing.correct_magnification, "key": listing.key, "roots": ways}
+    ]
+    for case in listing.cases:
+        entry = {
+            "output": case.output.as_posix(),
+            "root": numbers[case.root],
+            "path": _relate(case.path, case.root),
+        }
+        lines.append(entry | {name: getattr(case, name) for name in _PLAIN_FIELDS})
+    write_text(folder / LISTING, "".join(json.dumps(line) + "\n" for line in lines))
 
 
 def read_listing(folder: str | Path) -> Listing:
     """The listing of an output folder, with each image where it is now."""
     if not is_output_folder(folder):
         raise InputError(f"{folder} is not a folder of results from `alssm measure`.")
-    path = make_absolute(folder) / FILE
-    with reading(path, "a list of cases"), path.open(encoding="utf-8") as file:
-        head = json.loads(next(file))
+    folder = make_absolute(folder)
+    with reading(path := folder / LISTING, "a list of cases"), path.open(encoding="utf-8") as file:
+        head, *entries = map(json.loads, file)
         if head["version"] > VERSION:
             raise InputError(
                 f"{path} has version {head['version']} of the {FORMAT} format, and this release reads up to "
                 f"version {VERSION}: upgrade napari-alssm."
             )
+        roots = _migrate(path, head, entries) if head["version"] == 1 else _find_roots(folder, head)
         cases = []
-        for entry in map(json.loads, file):
-            image = follow_paths(path, entry["image_paths"]) or Path(entry["image_paths"][-1])
-            output = Path(entry["output"])
+        for entry in entries:
+            output, root = Path(entry["output"]), roots[entry["root"]]
             if output.anchor or ".." in output.parts:
                 raise InputError(f"{path} names a result outside its folder.")
-            cases.append(Case(image, output=output, **{name: entry[name] for name in _PLAIN_FIELDS}))
+            plain = {name: entry[name] for name in _PLAIN_FIELDS}
+            cases.append(Case(root / entry["path"], output=output, root=root, **plain))
         anatomy = Anatomy.model_validate(head["anatomy"])
-        return Listing(path.parents[1], anatomy, cases, head["correct_magnification"])
+        return Listing(folder, anatomy, cases, head["correct_magnification"], roots, head["key"])
+
+
+def _find_roots(folder: Path, head: dict[str, Any]) -> list[Path]:
+    """Each root: where it would be had it moved with this folder, else where it was, else nowhere."""
+    noted: list[Path] = []
+    with suppress(OSError, ValueError):
+        noted = list(map(Path, json.loads(_locate_note(head["key"]).read_text(encoding="utf-8"))))
+    roots = []
+    for number, way in enumerate(head["roots"], start=1):
+        root = noted[number] if number < len(noted) else folder / WORKING_FOLDER / "elsewhere" / str(number)
+        with suppress(ValueError, IndexError):  # Windows has no way between drives
+            moved = make_absolute(folder / (way or _relate(root, noted[0])))
+            root = moved if moved.is_dir() else root
+        roots.append(root)
+    return roots
+
+
+def _migrate(path: Path, head: dict[str, Any], entries: list[dict[str, Any]]) -> list[Path]:
+    """Version 1 held each image's relative and absolute path, and the latter as a name that was taken."""
+    roots: dict[Path, int] = {}
+    for entry in entries:
+        places = [make_absolute(path.parent / each) for each in entry["image_paths"]]
+        image = next((each for each in places if each.is_file()), places[-1])
+        is_absolute = entry["name"] == entry["image_paths"][-1]
+        root = image.parents[0 if is_absolute else len(PurePosixPath(entry["name"]).parts) - 1]
+        entry |= {"root": roots.setdefault(root, len(roots)), "path": _relate(image, root)}
+        entry["name"] = (
+            f"{Path(entry['output']).name.partition('.')[0]}{image.suffix}" if is_absolute else entry["name"]
+        )
+    head["key"] = secrets.token_hex(8)
+    return list(roots)
+
+
+def _relate(path: Path, start: Path) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()
+
+
+def _locate_note(key: str) -> Path:
+    return user_cache_path("napari-alssm") / "cohorts" / f"{digest(key)}.json"

@@ -1,26 +1,35 @@
 """An output folder as a whole: its tables and its report."""
 
+import os
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
+from napari_alssm.errors import InputError
+from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case
 from napari_alssm.longitudinal import changes
-from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
-from napari_alssm.result import COLUMNS
-from napari_alssm.study.image_rows import ImageRows, read_image_rows
+from napari_alssm.progress import Progress, ProgressCallback, count_through, ignore_progress
+from napari_alssm.quality.flags import fail_with
 from napari_alssm.study.listing import Listing, read_listing
+from napari_alssm.study.record.joints import list_joints, list_outlines
+from napari_alssm.study.record.rows import COLUMNS, Row, build_rows, fail_row, judge_image, list_doubts
+from napari_alssm.study.record.store import WORKING_FOLDER, Store
 from napari_alssm.study.report.page import Distributions, write_report
-from napari_alssm.study.tables import gather_joints, list_joint_columns, open_table
+from napari_alssm.study.report.publishing import publish, retract
+from napari_alssm.study.report.tables import RowWriter, gather_joints, list_joint_columns, open_table
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Counts of images. `measured` are those of this run; `reviewed` are those that a person has seen."""
+    """Counts of images. `measured` are those of this run; `reviewed` are those that a person has seen.
+
+    `failures` has the messages of this run's first few, and `notices` says what became of people's files.
+    """
 
     folder: Path
     ok: int
@@ -29,76 +38,104 @@ class Summary:
     reviewed: int
     measured: int = 0
     failures: tuple[str, ...] = ()
-    """The messages of this run's first few failures."""
+    notices: tuple[str, ...] = ()
 
 
-def summarise_folder(folder: str | Path, progress: ProgressCallback = ignore_progress) -> Summary:
-    """Write an output folder's tables and report again, as after a review. It needs no model."""
-    return summarise(read_listing(folder), progress)
+def read_rows(store: Store, case: Case, draw: bool = False) -> list[Row]:
+    """An image's rows, or one that says why its file cannot be used. `draw` renews an outdated thumbnail."""
+    try:
+        record = store.read_complete(case)
+    except InputError as error:
+        return [
+            fail_row(case.name, fail_with("unreadable", str(error).replace(f"{store.folder}{os.sep}", "")))
+        ]
+    joints, picture = list_joints(record), store.locate_thumbnail(case)
+    with suppress(OSError, InputError):
+        if (
+            draw
+            and joints
+            and (not picture.exists() or (record.has_work and _is_older(picture, store.locate(case))))
+        ):
+            from napari_alssm.study.report.thumbnails import draw_thumbnail  # slow to import
+
+            picture.unlink(missing_ok=True)
+            with atomic_path(picture) as temporary:
+                image = store.read_image(case)
+                temporary.write_bytes(draw_thumbnail(image, list_outlines(joints), joints[0].result.anatomy))
+    return build_rows(record, joints)
 
 
-def summarise(listing: Listing, progress: ProgressCallback = ignore_progress, *, earlier: int = 0) -> Summary:
+def summarise_folder(
+    folder: str | Path, progress: ProgressCallback = ignore_progress, *, earlier: int = 0
+) -> Summary:
     """Write `measurements.csv`, `joints.csv`, `changes.csv` if there are visits, and `report.html`.
 
-    The first `earlier` cases are not of this run, so their failures are not its own.
+    It needs neither the model nor the images. The first `earlier` images' failures are not listed.
     """
-    folder, cases = listing.folder, listing.cases
-    counts: Counter[str] = Counter()
-    failures: list[str] = []
-    distributions, ranks = Distributions(), []
-    with tempfile.TemporaryFile() as file:
-        spool = _Spool(file, cases)
-        with (
-            open_table(folder / "measurements.csv", (*COLUMNS, "review"), cases) as write_measure,
-            open_table(folder / "joints.csv", list_joint_columns(listing.anatomy), cases) as write_joint,
-        ):
-            for number, case in enumerate(cases):
-                progress(Progress("Writing tables", number / len(cases)))
-                record = read_image_rows(listing, case)
-                for row in record.rows:
-                    write_measure(row, case)
-                    distributions.add(row)
-                for row in gather_joints(record.rows):
-                    write_joint(row, case)
-                spool.append(record)
-                ranks.append(record.rank)
-                counts.update([record.verdict, *["reviewed"] * bool(record.review)])
-                if record.status == "failed" and number >= earlier and len(failures) < 5:
-                    failures.append(record.message)
-        _write_changes(listing, spool, distributions)
-        progress(Progress("Writing the report", 0.0))
-        ordered = spool.read(sorted(range(len(cases)), key=ranks.__getitem__))
-        write_report(listing, counts, distributions, ordered)
-    return Summary(
-        folder, counts["ok"], counts["review"], counts["failed"], counts["reviewed"], failures=tuple(failures)
-    )
+    store = read_listing(folder).open_store()
+    with store.lock("tables"):
+        listing = read_listing(folder)
+        try:
+            return _summarise(listing, store, progress, earlier)
+        except OSError as error:
+            raise InputError(f"The tables in {folder} cannot be written: {error.strerror}.") from None
 
 
-class _Spool:
-    """Records kept on disk, to be read again in any order."""
+def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earlier: int) -> Summary:
+    cases, counts, distributions = listing.cases, Counter[str](), Distributions()
+    failures, ranks, starts, measures = list[str](), [], [], dict[str, None]()
 
-    def __init__(self, file: IO[bytes], cases: Sequence[Case]) -> None:
-        self._file, self._cases = file, cases
-        self._starts: list[int] = []
+    @contextmanager
+    def table(name: str, columns: Iterable[str]) -> Iterator[RowWriter]:
+        with publish(store, name) as path, open_table(path, list(columns), cases) as write:
+            yield write
 
-    def append(self, record: ImageRows) -> None:
-        self._starts.append(self._file.tell())
-        pickle.dump(record, self._file)
-
-    def read(self, numbers: Sequence[int]) -> Iterator[tuple[Case, ImageRows]]:
+    def reread(numbers: Iterable[int]) -> Iterator[tuple[Case, list[Row]]]:
         for number in numbers:
-            self._file.seek(self._starts[number])
-            yield self._cases[number], pickle.load(self._file)
+            spool.seek(starts[number])
+            yield cases[number], pickle.load(spool)
+
+    with tempfile.TemporaryFile(dir=store.folder / WORKING_FOLDER) as spool:
+        with table("measurements.csv", COLUMNS) as write:
+            for number, case in enumerate(count_through(cases, "Writing tables", progress)):
+                rows = read_rows(store, case, draw=True)
+                for row in rows:
+                    write(row, case)
+                    distributions.add(row)
+                    measures[row["measure"]] = None
+                starts.append(spool.tell())
+                pickle.dump(rows, spool)
+                verdict, reviewed = judge_image(rows), any(row["review"] for row in rows)
+                counts.update([verdict, *["reviewed"] * reviewed])
+                # Doubtful outlines come first, then failures, then doubtful values under good outlines.
+                outlines = any(flag.scope != "value" for flag in list_doubts(rows))
+                ranks.append(
+                    1 if verdict == "failed" else 0 if outlines else 4 if reviewed else 2 + (verdict == "ok")
+                )
+                failures += [rows[0]["message"]] * (
+                    verdict == "failed" and number >= earlier and len(failures) < 5
+                )
+        with table("joints.csv", list_joint_columns(listing.anatomy, measures)) as write:
+            for case, rows in reread(range(len(cases))):
+                for row in gather_joints(rows):
+                    write(row, case)
+        if groups := changes.group_visits(cases):
+            with table("changes.csv", changes.COLUMNS) as write:
+                for row, case in (
+                    each for group in groups for each in changes.list_changes(list(reread(group)))
+                ):
+                    write(row, case)
+                    distributions.add(row, change_at=case.columns["visit"])
+        else:
+            retract(store, "changes.csv")
+        progress(Progress("Writing the report", 0.0))
+        with publish(store, "report.html") as path:
+            write_report(
+                path, listing, counts, distributions, reread(sorted(range(len(cases)), key=ranks.__getitem__))
+            )
+    totals = (counts[name] for name in ("ok", "review", "failed", "reviewed"))
+    return Summary(store.folder, *totals, failures=tuple(failures), notices=tuple(store.notices))  # type: ignore[misc]
 
 
-def _write_changes(listing: Listing, spool: _Spool, distributions: Distributions) -> None:
-    path, groups = listing.folder / "changes.csv", changes.group_visits(listing.cases)
-    if not groups:
-        if path.is_file() and path.read_bytes().startswith(",".join(changes.COLUMNS).encode()):
-            path.unlink()  # an earlier run's
-        return
-    with open_table(path, changes.COLUMNS, listing.cases) as write:
-        for group in groups:
-            for row, case in changes.list_changes(list(spool.read(group))):
-                write(row, case)
-                distributions.add(row, change_at=case.columns["visit"])
+def _is_older(path: Path, other: Path) -> bool:
+    return path.stat().st_mtime_ns <= other.stat().st_mtime_ns

@@ -7,16 +7,15 @@ from itertools import islice
 from typing import Any
 
 from napari_alssm.errors import InputError
-from napari_alssm.io.dataset import Case
-from napari_alssm.study.cohort.job import CRASHED, Job, Outcome
+from napari_alssm.study.cohort.job import Job, Outcome, Task
 from napari_alssm.study.cohort.workers import Outcomes
 
 TASKS_A_THREAD = 3
 """Enough to keep workers busy, and few enough to keep the scheduler's memory flat."""
 
 
-def measure_on_cluster(job: Job, cases: Sequence[Case], address: str) -> Outcomes:
-    """Each case with its outcome, as they finish. Dask gives a dead worker's images to the others."""
+def measure_on_cluster(job: Job, tasks: Sequence[Task], address: str, alone: bool = False) -> Outcomes:
+    """Dask gives a dead worker's images to the others, and in the end gives up all that keep dying together."""
     try:
         import dask
         from distributed import Client, KilledWorker, as_completed
@@ -30,29 +29,29 @@ def measure_on_cluster(job: Job, cases: Sequence[Case], address: str) -> Outcome
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
         # A task, unlike scattered data, is made again if the only worker that holds it dies.
         shared = client.submit(_prepare, pickle.dumps(job), key=f"model-{run}")
-        waiting, working = enumerate(cases), {}
+        waiting, working = enumerate(tasks), {}
         finished = as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
-            for number, case in islice(waiting, max(count, 0)):
-                future = client.submit(_measure, shared, _Sealed(case), key=f"measure-{run}-{number}")
-                working[future.key] = case
+            for number, task in islice(waiting, 1 if alone else max(count, 0)):
+                future = client.submit(_measure, shared, _Sealed(task), key=f"measure-{run}-{number}")
+                working[future.key] = task
                 finished.add(future)
 
         submit(TASKS_A_THREAD)
         for future in finished:
-            case = working.pop(future.key)
+            task = working.pop(future.key)
             try:
                 outcome = future.result()
             except KilledWorker:
-                outcome = job.fail(case, CRASHED.format(case.name))
+                outcome = None
             except Exception as error:
                 raise InputError(
                     f"The cluster at {address} failed ({type(error).__name__}): check that it is running and "
                     "has this release of napari-alssm, then run the same command to carry on."
                 ) from error
             future.release()
-            yield case, outcome
+            yield task, outcome
             submit(TASKS_A_THREAD * max(sum(client.nthreads().values()), 1) - len(working))
 
 
@@ -67,8 +66,8 @@ def _prepare(pickled: bytes) -> Job:
     return pickle.loads(pickled)
 
 
-def _measure(job: Job, case: _Sealed) -> Outcome:
+def _measure(job: Job, task: _Sealed) -> Outcome | None:
     import torch
 
     torch.set_num_threads(1)  # for good, or one task's end would restore the threads under another
-    return job.measure(case.content)
+    return job.measure(task.content)

@@ -1,29 +1,47 @@
 """Measuring one image of a study: the work that is sent to a process or a cluster."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple
+from threading import Thread
+from typing import Any, NamedTuple
 
 from napari_alssm import __version__
 from napari_alssm.errors import InputError
 from napari_alssm.io.dataset import Case
-from napari_alssm.io.outline_json import OutlineFile, parse_outline_file
+from napari_alssm.io.fingerprints import digest
+from napari_alssm.io.outline_json import digest_points
+from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.model import Model
+from napari_alssm.quality.flags import Flag, fail_with
 from napari_alssm.result import Result
 from napari_alssm.study.cohort.settings import MeasureSettings
-from napari_alssm.study.fingerprints import describe_case, digest, digest_points
+from napari_alssm.study.record.keeping import keep_result, withdraw
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.record.schema import Action, dump_result, restore_result
+from napari_alssm.study.record.store import describe_image
+from napari_alssm.study.record.verdicts import Verdicts
 from napari_alssm.study.report.thumbnails import draw_thumbnail
-from napari_alssm.study.stored import describe_result, point_to_image, read_stored, write_stored
 
-CRASHED = "{} was not measured: the process that worked on it died, perhaps for lack of memory."
+READING_SECONDS = 60.0
+SECONDS = {"fit": 120.0, "mcmc": 1800.0}
+"""The time limits of reading an image and of all work on it: some fifty times what a large hand needs."""
+
+
+class Task(NamedTuple):
+    """An image, and its record if people's boxes and points are to be applied to the new fit."""
+
+    case: Case
+    earlier: ImageRecord | None = None
 
 
 class Outcome(NamedTuple):
-    """What is to be stored for one image."""
+    """The fields of the image's record that change, or the actions to add to it; and its picture."""
 
-    file: OutlineFile
+    fields: dict[str, Any]
+    actions: tuple[Action, ...] = ()
     thumbnail: bytes = b""
 
 
@@ -40,65 +58,84 @@ def one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def hide_folders(message: str, case: Case) -> str:
+    """An error's message without the folders above its image, which may be named after the patient."""
+    return message.replace(str(case.path), case.name).replace(f"{case.root}{os.sep}", "")
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A model and its settings, with the absolute path of the folder for the results."""
+    """A model and its settings."""
 
     model: Model
     settings: MeasureSettings
-    folder: Path
 
-    def __reduce__(self) -> tuple[type["Job"], tuple[Model, MeasureSettings, Path]]:
-        return Job, (replace(self.model), self.settings, self.folder)  # without the model's caches
+    def describe(self, case: Case) -> dict[str, str]:
+        """The hashes of all that a result is made from, but for the image."""
+        calibration: Any = "unreadable"
+        with suppress(InputError):
+            calibration = case.find_calibration()
+        truth = digest_points(case.outlines if self.settings.needs_labels else ())
+        settings = digest([self.model.identifier, __version__, vars(self.settings), truth])
+        return {"case": digest([case.side, calibration]), "settings": settings}
 
-    def needs(self, case: Case) -> bool:
-        """Whether an image is still to be measured. The file of one that only moved is told where it is."""
-        path = self.folder / case.output
-        stored = read_stored(path)
-        if stored.is_protected:
-            return False
-        known = stored.inputs
-        if known.get("settings") != self._digest_settings(case):
-            return True
-        now = describe_case(case, known, path)
-        if any(now[key] != known.get(key) for key in ("image", "case")):
-            return True
-        paths = point_to_image(path, case.path)
-        if now["stamp"] != known.get("stamp") or paths != stored.content.get("image_paths"):
-            file = parse_outline_file(stored.content, path)
-            moved = {"inputs": {**known, **now}, "image_paths": paths}
-            write_stored(path, replace(file, image=case.name, extra={**file.extra, **moved}))
-        return False
-
-    def measure(self, case: Case) -> Outcome:
-        """Read and measure an image. Whatever goes wrong with it is its own failure, and not the run's."""
-        inputs = describe_case(case, {}, self.folder / case.output)
+    def measure(self, task: Task) -> Outcome | None:
+        """Whatever goes wrong with an image is its own failure, and not the run's. None if it hangs."""
+        case, earlier = task
         try:
-            image = case.read(correct_magnification=self.settings.correct_magnification)
+            image, fields = self._read(case)
             with one_torch_thread():
                 result = self.settings.apply(self.model, image, case.outlines)
-            file = describe_result(result)
+                actions = () if earlier is None else self._reapply(earlier.verdicts, image, result)
+            fields["inputs"] |= self.describe(case)
+            if earlier is not None:
+                return Outcome(fields, actions)
             thumbnail = draw_thumbnail(image, result.outlines, result.anatomy)
+            return Outcome(fields | {"automatic": restore_result(dump_result(result))}, (), thumbnail)
+        except TimeoutError:
+            return None
         except InputError as error:
-            return self.fail(case, str(error).replace(str(case.path), case.name))
+            return self.fail("unreadable", hide_folders(str(error), case))
         except Exception as error:  # its words are left out, because they can quote a header
-            return self.fail(case, f"{case.name} could not be measured ({type(error).__name__}).")
-        inputs["settings"] = self._digest_settings(case)
-        return Outcome(replace(file, extra={**file.extra, "inputs": inputs}), thumbnail)
+            return self.fail("error", f"{case.name} could not be measured ({type(error).__name__}).")
 
-    def fail(self, case: Case, message: str) -> Outcome:
-        """A failure with no fingerprint, so that the next run tries the image again."""
-        about = {"method": self.settings.label, "model": self.model.identifier, "message": message}
-        return Outcome(describe_result(Result(case.name, self.model.anatomy, (), **about)))  # type: ignore[arg-type]
+    def fail(self, code: str, message: str) -> Outcome:
+        """A failure with no hash of its settings, so that the next run tries the image again."""
+        about = {"method": self.settings.label, "model": self.model.identifier}
+        failed = Result("", self.model.anatomy, (), flags=(fail_with(code, message),), **about)  # type: ignore[arg-type]
+        return Outcome({"automatic": failed})
 
-    def store(self, case: Case, outcome: Outcome) -> None:
-        """Write an outcome, unless a person has saved that file in the meantime."""
-        path = self.folder / case.output
-        if not read_stored(path).is_protected:
-            extra = {**outcome.file.extra, "image_paths": point_to_image(path, case.path)}
-            write_stored(path, replace(outcome.file, extra=extra), outcome.thumbnail)
+    def _read(self, case: Case) -> tuple[Radiograph, dict[str, Any]]:
+        """In a thread that can be left behind, since a disk or a decoder may never answer."""
+        future: Future = Future()
 
-    def _digest_settings(self, case: Case) -> str:
-        labels = case.outlines if self.settings.needs_labels else ()
-        truth = digest_points((each.name, each.points.tolist()) for each in labels)
-        return digest([self.model.identifier, __version__, vars(self.settings), truth])
+        def read() -> None:
+            try:
+                image = case.read(correct_magnification=self.settings.correct_magnification)
+                future.set_result((image, describe_image(case, image)))
+            except Exception as error:
+                future.set_exception(error)
+
+        Thread(target=read, daemon=True).start()
+        return future.result(READING_SECONDS)
+
+    def _reapply(self, before: Verdicts, image: Radiograph, result: Result) -> tuple[Action, ...]:
+        """The new fit, with the earlier boxes and points. Nobody has seen it, so no joint stays accepted."""
+        actions = keep_result(before, result, result)
+        for box in before.boxes:
+            boxed = self.settings.apply(self.model, image, box=box)
+            actions += keep_result(before.after(actions), boxed, boxed, box)
+        old, new = before.latest, before.after(actions).latest
+        if new is None or not new.automatic.instances:
+            raise InputError(f"{image.name} keeps its earlier result, since this model finds nothing in it.")
+        if old is not None and len(old.result.anchors):
+            corrected = self.model.correct(new.automatic, old.result.anchors, old.result.anchor_bones)
+            instances = [
+                replace(each, flags=each.flags + (Flag("reapplied"),) * bool(len(each.anchors)))
+                for each in corrected.instances
+            ]
+            actions += keep_result(
+                before.after(actions), replace(corrected, instances=tuple(instances)), new.automatic
+            )
+        after = before.after(actions)
+        return (*actions, *withdraw(after, set(after.accepted)))

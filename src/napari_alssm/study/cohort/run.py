@@ -14,12 +14,17 @@ from napari_alssm.model.file import load_model
 from napari_alssm.model.model import Model
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.study.cohort.cluster import measure_on_cluster
-from napari_alssm.study.cohort.job import Job
+from napari_alssm.study.cohort.job import Job, Task
+from napari_alssm.study.cohort.merging import merge_with_earlier
+from napari_alssm.study.cohort.planning import plan_tasks, store_outcome
 from napari_alssm.study.cohort.settings import MeasureSettings
-from napari_alssm.study.cohort.workers import FEW_IMAGES, choose_workers, measure_here, measure_in_processes
+from napari_alssm.study.cohort.workers import FEW_IMAGES, Outcomes, choose_workers, measure_in_processes
 from napari_alssm.study.listing import Listing, write_listing
-from napari_alssm.study.merging import merge_with_earlier
-from napari_alssm.study.summary import Summary, summarise
+from napari_alssm.study.record.store import Store
+from napari_alssm.study.summary import Summary, summarise_folder
+
+BUSY = "Another command is writing into {}: wait for it to end, or choose another folder."
+LOST = "{} was not measured: it ran out of time, or its process died, perhaps for lack of memory."
 
 
 def measure_cohort(
@@ -28,6 +33,7 @@ def measure_cohort(
     folder: str | Path,
     settings: MeasureSettings | None = None,
     *,
+    reapply: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: ProgressCallback = ignore_progress,
@@ -36,10 +42,13 @@ def measure_cohort(
     """Measure every radiograph in `paths`; write outline files, tables and a report into `folder`.
 
     Images that `folder` already holds, from the same content, model and settings, are not measured again.
-    A file that a person saved or reviewed is never overwritten, and earlier runs' images stay in the tables.
+    Results that a person worked on keep their values, and earlier runs' images stay in the tables.
 
     Parameters
     ----------
+    reapply
+        Also measure again what people worked on under another model or release, and apply their boxes and
+        points to the new fit. The earlier values stay in each image's record.
     workers
         Processes on this machine; by default as many as help. A script must then call this function under
         `if __name__ == "__main__":`.
@@ -52,7 +61,7 @@ def measure_cohort(
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
     settings = settings or MeasureSettings()
     folder = make_absolute(folder)
-    job = Job(model if isinstance(model, Model) else load_model(model), settings, folder)
+    job = Job(model if isinstance(model, Model) else load_model(model), settings)
     given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     progress(Progress("Finding images", 0.0))
     if settings.needs_labels:
@@ -61,42 +70,53 @@ def measure_cohort(
         cases = find_cases(given, on_skip=on_skip, exclude=[folder])
     check_writable(folder)
     listing = Listing(folder, job.model.anatomy, cases, settings.correct_magnification)
-    cases, earlier = merge_with_earlier(listing, [make_absolute(path) for path in given])
-    listing = replace(listing, cases=[*earlier, *cases])
-    write_listing(listing)
-
-    pending = []
-    for number, case in enumerate(cases):
-        progress(Progress("Checking earlier results", number / len(cases)))
-        if job.needs(case):
-            pending.append(case)
-    measure_cases(job, pending, workers, scheduler, progress)
-    return replace(summarise(listing, progress, earlier=len(earlier)), measured=len(pending))
+    store = listing.open_store()
+    with store.lock("run", BUSY.format(folder)):
+        listing = merge_with_earlier(listing, [make_absolute(path) for path in given])
+        write_listing(listing)
+        earlier = len(listing.cases) - len(cases)
+        tasks = plan_tasks(job, store, listing.cases, listing.cases[earlier:], reapply, progress)
+        measure_tasks(job, store, tasks, workers, scheduler, progress)
+        summary = summarise_folder(folder, progress, earlier=earlier)
+    return replace(summary, measured=len(tasks), notices=(*store.notices, *summary.notices))
 
 
-def measure_cases(
+def measure_tasks(
     job: Job,
-    cases: Sequence[Case],
+    store: Store,
+    tasks: Sequence[Task],
     workers: int | None = None,
     scheduler: str | None = None,
     progress: ProgressCallback = ignore_progress,
 ) -> None:
-    """Measure cases, and store each as soon as it is done. Only this process writes."""
-    if not cases:
+    """Measure images, and store each as soon as it is done. Only this process writes.
+
+    One that is lost, by a crash or the time limit, may have been another's victim. It is tried again alone.
+    """
+    if not tasks:
         return
-    count = min(workers or choose_workers(job, cases), len(cases))
-    if scheduler is not None:
-        outcomes = measure_on_cluster(job, cases, scheduler)
-    elif count == 1 and len(cases) < FEW_IMAGES:
-        outcomes = measure_here(job, cases)
-    else:  # even one worker keeps a file that crashes a decoder from ending a long run
-        outcomes = measure_in_processes(job, cases, count)
-    stage = f"Measuring {len(cases):,} image{'s' * (len(cases) > 1)}"
+    count = min(workers or choose_workers(job, tasks), len(tasks))
+
+    def run(some: Sequence[Task], alone: bool) -> Outcomes:
+        if scheduler is not None:
+            yield from measure_on_cluster(job, some, scheduler, alone) if some else ()
+        elif count == 1 and len(tasks) < FEW_IMAGES:
+            yield from ((task, job.measure(task)) for task in some)
+        else:  # even one worker keeps a file that crashes a decoder from ending a long run
+            yield from measure_in_processes(job, some, 1 if alone else count)
+
+    stage, done, waiting = f"Measuring {len(tasks):,} image{'s' * (len(tasks) > 1)}", 0, list(tasks)
     progress(Progress(stage, 0.0))
-    with closing(outcomes):
-        for number, (case, outcome) in enumerate(outcomes, start=1):
-            job.store(case, outcome)
-            progress(Progress(stage, number / len(cases)))
+    for alone in (False, True):
+        some, waiting = waiting, []
+        with closing(run(some, alone)) as outcomes:
+            for task, outcome in outcomes:
+                if outcome is None and not alone:
+                    waiting.append(task)
+                    continue
+                store_outcome(store, task, outcome or job.fail("error", LOST.format(task.case.name)))
+                done += 1
+                progress(Progress(stage, done / len(tasks)))
 
 
 def _read_labelled(given: Sequence[Path], on_skip: SkipCallback) -> list[Case]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from napari_alssm.io.radiograph import Radiograph
     from napari_alssm.model.model import Model
     from napari_alssm.result import Result
+    from napari_alssm.study.record.schema import Box
 
 Method = Literal["fit", "mcmc"]
 
@@ -60,9 +61,11 @@ class MeasureSettings:
         options = {"objective": self.objective, "potential": self.potential}
         return {name: value for name, value in options.items() if value is not None}
 
-    def apply(self, model: Model, image: Radiograph, truth: Sequence[Outline] = ()) -> Result:
+    def apply(
+        self, model: Model, image: Radiograph, truth: Sequence[Outline] = (), box: Box | None = None
+    ) -> Result:
         """Fit or sample one image. `truth` is used only by the true potential."""
-        options = {"preset": self.preset, "seed": self.seed, **self._paper_options}
+        options = {"preset": self.preset, "seed": self.seed, "box": box, **self._paper_options}
         if self.needs_labels:
             options["truth"] = truth
         return getattr(model, "sample" if self.method == "mcmc" else "fit")(image, **options)

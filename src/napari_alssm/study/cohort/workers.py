@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -14,10 +15,10 @@ from multiprocessing.process import BaseProcess
 import psutil
 
 from napari_alssm.errors import InputError
-from napari_alssm.io.dataset import Case
-from napari_alssm.study.cohort.job import CRASHED, Job, Outcome
+from napari_alssm.study.cohort.job import SECONDS, Job, Outcome, Task
 
-Outcomes = Generator[tuple[Case, Outcome], None, None]
+Outcomes = Generator[tuple[Task, Outcome | None], None, None]
+"""Tasks as they finish. One that was lost has no outcome."""
 
 FEW_IMAGES, FEW_BYTES = 12, 3_000_000
 """Fewer images than this, in smaller files, are fitted sooner than another process is ready."""
@@ -25,63 +26,49 @@ WORKER_BYTES = 1_000_000_000
 """The memory to allow for a worker on whole films."""
 
 
-def choose_workers(job: Job, cases: Sequence[Case]) -> int:
+def choose_workers(job: Job, tasks: Sequence[Task]) -> int:
     """One for each core that this process may use and has the memory for; 1 for a small job."""
-    if len(cases) < FEW_IMAGES and job.settings.method == "fit":
+    if len(tasks) < FEW_IMAGES and job.settings.method == "fit":
         with suppress(OSError):
-            if sum(case.path.stat().st_size for case in cases) < FEW_BYTES:
+            if sum(task.case.path.stat().st_size for task in tasks) < FEW_BYTES:
                 return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(min(cores, psutil.virtual_memory().available // WORKER_BYTES), 1)
 
 
-def measure_here(job: Job, cases: Sequence[Case]) -> Outcomes:
-    """Each case with its outcome, measured in this process."""
-    for case in cases:
-        yield case, job.measure(case)
-
-
-def measure_in_processes(job: Job, cases: Sequence[Case], count: int) -> Outcomes:
-    """Each case with its outcome, as they finish. An image whose worker dies is tried once more."""
-    waiting, tried = deque(cases), set()
-    processes: dict[Connection, BaseProcess] = {}
-    working: dict[Connection, Case] = {}
-    ready: set[Connection] = set()
-    pickled, false_starts = pickle.dumps(job), 0
+def measure_in_processes(job: Job, tasks: Sequence[Task], count: int) -> Outcomes:
+    """Measure in `count` workers. One that dies, or passes the time limit, is replaced."""
+    waiting, limit, false_starts = deque(tasks), SECONDS[job.settings.method], 0
+    workers: dict[Connection, tuple[BaseProcess, Task | None, float]] = {}
+    pickled = pickle.dumps(job) if tasks else b""
     try:
-        while waiting or working:
-            while waiting and len(processes) < min(count, len(waiting) + len(working)):
+        while waiting or any(task for _, task, _ in workers.values()):
+            while len(workers) < min(count, len(waiting) + sum(bool(each[1]) for each in workers.values())):
                 connection, process = _start_worker()
-                processes[connection] = process
-            answering = wait(list(processes))
-            for connection in [each for each in processes if each in answering]:
-                case = working.pop(connection, None)
-                try:
-                    outcome = connection.recv()
-                except (EOFError, OSError):
-                    _stop_worker(connection, processes.pop(connection))
-                    false_starts += connection not in ready
-                    if false_starts > 2 * count:
-                        raise InputError(
-                            'Workers do not start: in a script, measure under `if __name__ == "__main__":`.'
-                        ) from None
-                    if case is not None and case in tried:
-                        yield case, job.fail(case, CRASHED.format(case.name))
-                    elif case is not None:
-                        tried.add(case)
-                        waiting.appendleft(case)
+                workers[connection] = process, None, time.monotonic() + limit
+            answering = wait(list(workers), min(each[2] for each in workers.values()) - time.monotonic())
+            for connection, (process, task, deadline) in list(workers.items()):
+                if connection not in answering and time.monotonic() < deadline:
                     continue
-                with suppress(OSError):  # a dead worker shows at the next `wait`
-                    if connection not in ready:
-                        ready.add(connection)
-                        connection.send_bytes(pickled)
-                    if waiting:
-                        working[connection] = waiting.popleft()
-                        connection.send(working[connection])
-                if case is not None:
-                    yield case, outcome
+                answer = None
+                with suppress(EOFError, OSError):
+                    answer = connection.recv() if connection in answering else None
+                if answer is not None and waiting:
+                    workers[connection] = process, (following := waiting.popleft()), time.monotonic() + limit
+                    with suppress(OSError):  # a dead worker shows at the next `wait`
+                        for message in [pickled] * (task is None) + [pickle.dumps(following)]:
+                            connection.send_bytes(message)
+                else:
+                    _stop_worker(connection, workers.pop(connection)[0])
+                false_starts += task is None and answer is None
+                if false_starts > 2 * count:
+                    raise InputError(
+                        'Workers do not start: in a script, measure under `if __name__ == "__main__":`.'
+                    )
+                if task is not None:
+                    yield task, answer
     finally:
-        for connection, process in processes.items():
+        for connection, (process, _, _) in workers.items():
             _stop_worker(connection, process)
 
 
@@ -101,11 +88,11 @@ def _stop_worker(connection: Connection, process: BaseProcess) -> None:
 
 
 def _serve(connection: Connection) -> None:
-    """A worker's life: say that it is ready, take the job, and answer each case with its outcome."""
+    """A worker's life: say that it is ready, take the job, and answer each task with its outcome."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
-        connection.send(None)
+        connection.send("ready")
         job = connection.recv()
         while True:
             connection.send(job.measure(connection.recv()))

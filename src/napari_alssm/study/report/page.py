@@ -4,6 +4,7 @@ import base64
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ import jinja2
 import numpy as np
 
 from napari_alssm import __version__
-from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case
 from napari_alssm.longitudinal.changes import COMPARABLE
-from napari_alssm.study.image_rows import ImageRows, Row
+from napari_alssm.quality.flags import word_flags
 from napari_alssm.study.listing import Listing
+from napari_alssm.study.record.rows import Row, judge_image
 
 THUMBNAIL_BYTES = 45_000_000
 """The page holds this much of thumbnails, the doubtful first: about 10,000 joints."""
@@ -38,7 +39,7 @@ class Histogram:
 
 
 class Distributions:
-    """The values of each measure, kept apart by model, method, unit and spacing source."""
+    """The values of each measure, kept apart by model, method, release, unit and spacing source."""
 
     def __init__(self) -> None:
         self._values: dict[tuple[str, ...], tuple[array, array]] = defaultdict(
@@ -56,7 +57,7 @@ class Distributions:
             self._values[key][row["status"] != "ok"].append(value)
 
     def count(self) -> dict[tuple[str, ...], list[Histogram]]:
-        """The histograms of each (visit, spacing source, model, method); only changes have a visit."""
+        """The histograms of each (visit, spacing source, model, method, release); only changes have a visit."""
         groups = defaultdict(list)
         for (visit, joint, measure, unit, *origin), parts in self._values.items():
             if visit and len(self._visits) > MOST_VISITS:
@@ -88,19 +89,20 @@ def write_page(path: Path, template: str, **content: Any) -> None:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = _format_figure
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", errors="replace") as file:
+    with path.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(environment.get_template(template).generate(version=__version__, **content))
 
 
 def write_report(
+    path: Path,
     listing: Listing,
     counts: Counter[str],
     distributions: Distributions,
-    images: Iterable[tuple[Case, ImageRows]],
+    images: Iterable[tuple[Case, list[Row]]],
 ) -> None:
-    """Write `report.html` from images in the order to show them."""
+    """Write the page from images in the order to show them."""
     write_page(
-        listing.folder / "report.html",
+        path,
         "cohort.html",
         anatomy=listing.anatomy.name,
         total=len(listing.cases),
@@ -111,23 +113,25 @@ def write_report(
 
 
 def _describe_images(
-    listing: Listing, images: Iterable[tuple[Case, ImageRows]]
+    listing: Listing, images: Iterable[tuple[Case, list[Row]]]
 ) -> Iterator[tuple[Mapping[str, Any], bytes]]:
-    room = THUMBNAIL_BYTES
-    for case, record in images:
-        thumbnail = record.read_thumbnail(listing.folder / case.output) if room > 0 else b""
+    room, store = THUMBNAIL_BYTES, listing.open_store()
+    for case, rows in images:
+        thumbnail, verdict = b"", judge_image(rows)
+        with suppress(OSError):
+            thumbnail = store.locate_thumbnail(case).read_bytes() if room > 0 and verdict != "failed" else b""
         room -= len(thumbnail)
         values = [
             [row["instance"], f"{row['joint']} {row['measure']}", row["unit"], row["status"] != "ok"]
             + [None if row[name] is None else round(row[name], 5) for name in ("value", "lower", "upper")]
-            for row in record.rows
+            for row in rows
             if row["measure"]
         ]
         about = {
             "name": case.name,
-            "status": record.verdict,
-            "review": record.review,
-            "message": record.reasons,
+            "status": verdict,
+            "review": ", ".join(dict.fromkeys(row["review"] for row in rows if row["review"])),
+            "message": word_flags(flag for row in rows for flag in row["flags"]),
         }
-        origin = [record.rows[0][name] for name in COMPARABLE[1:]] if record.rows else []
+        origin = [rows[0][name] for name in COMPARABLE[1:]]
         yield about | {"values": values, "origin": origin}, thumbnail

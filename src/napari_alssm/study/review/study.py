@@ -1,53 +1,89 @@
-"""A study: a folder of radiographs that a person outlines, fits, corrects and accepts, one by one."""
+"""A study: a folder of radiographs that people outline, fit, correct and accept, joint by joint."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import getpass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
 from napari_alssm.io.dataset import Case, find_cases
 from napari_alssm.io.discovery import SkipCallback, ignore_skip
+from napari_alssm.io.fingerprints import fingerprint, is_replaced
 from napari_alssm.io.labels import LabelIndex, is_training_label
-from napari_alssm.io.names import outline_file_beside
+from napari_alssm.io.names import make_absolute
+from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
-from napari_alssm.result import COLUMNS, Result
-from napari_alssm.study.image_record import Assessment, Record, State, read_record, set_aside, write_record
-from napari_alssm.study.saved_result import carry_rejections
+from napari_alssm.progress import ProgressCallback, count_through, ignore_progress
+from napari_alssm.result import Result
+from napari_alssm.study.listing import is_output_folder, read_listing, write_listing
+from napari_alssm.study.record.joints import is_settled
+from napari_alssm.study.record.keeping import withdraw
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.record.schema import Action, Box, JointKey
+from napari_alssm.study.record.store import Store, describe_image
+from napari_alssm.study.report.tables import to_frame
+from napari_alssm.study.review import edits
+from napari_alssm.study.review.standing import Standing, judge_record
+from napari_alssm.study.summary import read_rows, summarise_folder
 
 if TYPE_CHECKING:
-    from napari_alssm.detection.locate import Box
+    import pandas as pd
+
+    from napari_alssm.anatomy.definition import Anatomy
     from napari_alssm.model.model import Model
 
-Bones = Sequence[str | None]
-EXTRA_COLUMNS = ("automatic_value", "automatic_sd", "corrections", "accepted")
+
+def open_study(
+    folder: str | Path,
+    *,
+    images: str | Path | None = None,
+    reader: str | None = None,
+    on_skip: SkipCallback = ignore_skip,
+    progress: ProgressCallback = ignore_progress,
+) -> Study:
+    """A folder of radiographs, a dataset, or the output folder of `alssm measure`, ready for review.
+
+    Parameters
+    ----------
+    images
+        For an output folder, where its images have moved to. They are known by their content.
+    reader
+        The name to keep with each action; by default the login name.
+    """
+    folder = make_absolute(folder)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+    if images is not None:
+        _point_to_images(folder, find_cases(images, on_skip=on_skip, exclude=[folder]))
+    return Study(folder, reader=reader, on_skip=on_skip, progress=progress)
 
 
-class HasDrawnOutlines(InputError):
-    """Accepting a fit would take the place of a person's own outlines, and they have not been asked."""
-
-
-@dataclass(frozen=True)
-class Standing:
-    """An image's state, a remark on it, and its fit's `Assessment.uncertainty` (NaN without a fit)."""
-
-    state: State
-    remark: str = ""
-    uncertainty: float = np.nan
+def _point_to_images(folder: Path, found: list[Case]) -> None:
+    store = read_listing(folder).open_store()
+    with store.lock("run", f"A command is writing into {folder}: wait for it to end."):
+        listing, names = read_listing(folder), {case.name: case for case in found}
+        contents, cases = {fingerprint(case.path).get("image"): case for case in found}, []
+        for case in listing.cases:
+            known = {}
+            with suppress(InputError):
+                known = read_outline_file(store.locate(case)).inputs
+            new = names.get(case.name)
+            new = contents.get(known.get("image", "")) if new is None or is_replaced(new.path, known) else new
+            cases.append(replace(case, path=new.path, root=new.root) if new else case)
+        write_listing(replace(listing, cases=cases))
 
 
 class Study:
-    """The radiographs in a folder, or in its `images`, with the work on each saved beside it at once.
+    """Radiographs, with the work on each saved at once: beside it, or in the output folder that lists it.
 
-    The folder is also a dataset: what is drawn or accepted is a training label, and no other fit is.
+    What is drawn or accepted is a training label, and no other fit is.
 
     Attributes
     ----------
@@ -60,149 +96,149 @@ class Study:
         self,
         folder: str | Path,
         *,
+        reader: str | None = None,
         on_skip: SkipCallback = ignore_skip,
         progress: ProgressCallback = ignore_progress,
     ) -> None:
-        self.folder = Path(folder).absolute()
-        self._lock = threading.RLock()
-        self.cases = self._find_cases(on_skip)
+        self.folder, self.reader = make_absolute(folder), name_reader() if reader is None else reader
+        self.has_stale_tables, self._labels = False, None
+        if is_output_folder(folder):
+            listing = read_listing(folder)
+            self.store, self.cases = listing.open_store(), list(listing.cases)
+        else:
+            self.store, self._labels = Store(self.folder, is_output=False), LabelIndex.of(self.folder)
+            self.cases = find_cases(self._labels.images_folder, on_skip=on_skip)
         self.standings: dict[str, Standing] = {}
-        for case in _count(self.cases, "Reading the study", progress):
-            try:
-                self._note(case, self.read(case))
-            except InputError as error:
-                self.flag(case, error)
+        self._seen: dict[str, dict] = {}
+        idle = [case for case in count_through(self.cases, "Reading the study", progress) if self._note(case)]
+        with suppress(InputError, OSError):  # a folder that is only for reading stays as it is
+            for case in self.store.follow_images(self.cases, idle):
+                self._note(case)
 
     def locate(self, case: Case) -> Path:
         """The outline file that holds the work on an image."""
-        return outline_file_beside(case.path)
+        return self.store.locate(case)
 
     def read_image(self, case: Case) -> Radiograph:
         """The radiograph, with its side and any calibration."""
-        return case.read()
+        if not case.path.exists():
+            raise InputError(f"{case.name} is not where it was measured: say where the images are now.")
+        image = self.store.read_image(case)
+        self._seen[case.name] = describe_image(case, image)
+        return image
 
-    def read(self, case: Case) -> Record:
-        """The work on an image, with its measures at the present calibration."""
-        record = read_record(self.locate(case))
-        own = record.file.calibration or (case.spacing_mm and (case.spacing_mm, case.spacing_mm))
-        return record.at_spacing(own, "user") if own else record
+    def read(self, case: Case) -> ImageRecord:
+        """The work on an image."""
+        return self.store.read_complete(case)
 
     def read_drawn(self, case: Case, image: Radiograph | None = None) -> list[Outline]:
         """A person's outlines of an image: those drawn here, and the dataset's labels of other bones."""
-        record = self.read(case)
-        known = {outline.name for outline in record.labels if is_training_label(outline)}
-        known |= {outline.name for outline in record.drawn}
-        others = self._read_other_labels(case, image)
+        record = self.store.read(case)
+        accepted = {bone.name for fit in record.verdicts.accepted.values() for bone in fit.result.outlines}
+        known = accepted | {outline.name for outline in record.drawn}
+        others = (
+            self._labels.read(case.path, lambda: image or case.read(), beside=False) if self._labels else ()
+        )
         return [*record.drawn, *(outline for outline in others if outline.name not in known)]
 
-    def save_drawn(self, case: Case, outlines: Iterable[Outline]) -> None:
-        """Replace an image's drawn outlines. One whose message is `image_record.UNFINISHED` is no label."""
-        self._change(case, lambda record: replace(record, drawn=tuple(outlines)))
+    def save_drawn(
+        self, case: Case, outlines: Iterable[Outline], anatomy: Anatomy | None = None
+    ) -> ImageRecord:
+        """Replace an image's drawn outlines. One whose status is `review` is unfinished, and no label."""
+        own = list(outlines)
+        return self.change(
+            case, lambda old: edits.draw(old.update(anatomy=anatomy or old.anatomy), own, self.reader)
+        )
 
     def save_fit(
-        self,
-        case: Case,
-        result: Result,
-        automatic: Result | None = None,
-        box: Box | None = None,
-        *,
-        bones: Bones = (),
-    ) -> None:
-        """Keep a result, and the `automatic` one that it corrects, without accepting it."""
-        self._change(
-            case, lambda record: replace(record, latest=_assess(case, result, automatic, box, bones))
-        )
+        self, case: Case, result: Result, automatic: Result | None = None, box: Box | None = None
+    ) -> ImageRecord:
+        """Keep a result, and the `automatic` one that it corrects. What a `box` found joins the rest."""
+
+        def keep(old: ImageRecord) -> ImageRecord:
+            record, actions = edits.keep(old, result, automatic, box)
+            return record.add(actions, self.reader)
+
+        return self.change(case, keep)
 
     def accept(
         self,
         case: Case,
-        result: Result,
+        result: Result | None = None,
         automatic: Result | None = None,
         box: Box | None = None,
         *,
-        bones: Bones = (),
-        drawn: Literal["keep", "replace"] | None = None,
-    ) -> None:
-        """Make a result the image's measurements and a training example.
+        joint: JointKey | None = None,
+        drawn: edits.OnClash = None,
+    ) -> ImageRecord:
+        """Make a fit the measurements of its joints, and their bones training labels.
+
+        This answers the flags about the outlines. Those about the film or a value stay.
 
         Parameters
         ----------
-        automatic
-            The result before it was corrected, whose values are kept beside the corrected ones.
-        box, bones
-            As they were given to `fit` and `correct`, so that the workbench can take the correction up again.
+        result, automatic, box
+            A result to keep first, as for `save_fit`. By default the stored fit is accepted.
+        joint
+            The one (instance, joint) to accept; by default each that the fit has.
         drawn
             What becomes of a person's own outlines of the same bones: `keep` them as the labels, or `replace`
-            them. Replaced ones stay in the file, and a dataset's masks are never touched.
-
-        Raises
-        ------
-        HasDrawnOutlines
-            If there are such outlines and `drawn` is None.
+            them. Replaced ones stay in the record, and a dataset's masks are never touched. If there are such
+            outlines and this is None, `HasDrawnOutlines` is raised.
         """
-        if not result.instances:
-            raise InputError(f"The fit of {case.name} failed, so there is nothing to accept.")
-        assessment, fitted = (
-            _assess(case, result, automatic, box, bones),
-            {each.name for each in result.outlines},
+
+        def accept(old: ImageRecord) -> ImageRecord:
+            record, actions = edits.keep(old, result, automatic, box) if result else (old, [])
+            labels = self.read_drawn(case)[len(old.drawn) :]
+            return edits.accept(record, actions, joint, labels, drawn, self.reader)
+
+        return self.change(case, accept)
+
+    def withdraw(self, case: Case, joint: JointKey | None = None) -> ImageRecord:
+        """Take back the acceptance of one (instance, joint), or of all."""
+        return self.change(
+            case,
+            lambda old: old.add(
+                withdraw(old.verdicts, {joint} if joint else set(old.verdicts.accepted)), self.reader
+            ),
         )
-        with self._lock:
-            own = self.read_drawn(case)
-            clashing = [outline for outline in own if outline.name in fitted]
-            if clashing and drawn is None:
-                names = ", ".join(dict.fromkeys(outline.name for outline in clashing))
-                raise HasDrawnOutlines(f"{case.name} already has drawn outlines ({names}).")
-            record = replace(self.read(case), latest=None, accepted=assessment)
-            if drawn == "replace":
-                old = [set_aside(outline) for outline in record.drawn if outline.name in fitted]
-                kept = tuple(outline for outline in record.drawn if outline.name not in fitted)
-                record = replace(record, drawn=kept, replaced=(*record.replaced, *old))
-            elif clashing:  # a dataset's label has to be in the file to come before the fit
-                record = replace(record, drawn=tuple(own))
-            self._change(case, lambda _: record)
 
-    def withdraw(self, case: Case) -> None:
-        """Take back an acceptance: the result is a mere fit again."""
-        self._change(case, lambda old: replace(old, latest=old.latest or old.accepted, accepted=None))
-
-    def reject(self, case: Case, instance: str, joint: str, reason: str) -> None:
+    def reject(self, case: Case, instance: str, joint: str, reason: str) -> ImageRecord:
         """Leave one joint without values, and its fitted bones out of training."""
-        if not reason.strip():
-            raise InputError(f"Give a reason for rejecting {joint} of {case.name}.")
-        self._change(
-            case, lambda old: replace(old, rejected={**old.rejected, (instance, joint): reason.strip()})
+        return self.change(
+            case, lambda old: edits.judge(old, "reject", (instance, joint), reason, self.reader)
         )
 
-    def restore(self, case: Case, instance: str, joint: str) -> None:
+    def restore(self, case: Case, instance: str, joint: str) -> ImageRecord:
         """Take back a rejection."""
+        return self.change(case, lambda old: edits.judge(old, "restore", (instance, joint), "", self.reader))
 
-        def restore(old: Record) -> Record:
-            return replace(
-                old, rejected={key: why for key, why in old.rejected.items() if key != (instance, joint)}
-            )
+    def answer(self, case: Case, instance: str, joint: str, code: str) -> ImageRecord:
+        """Say that one flag of one joint, such as `overlap`, is no reason to doubt its values."""
+        return self.change(case, lambda old: edits.judge(old, "answer", (instance, joint), code, self.reader))
 
-        self._change(case, restore)
+    def undo(self, case: Case) -> ImageRecord:
+        """Take back the last fit, correction or verdict that was kept."""
+        return self.change(case, lambda old: old.undo(self.reader))
 
-    def calibrate(self, case: Case, spacing: Spacing) -> None:
+    def calibrate(self, case: Case, spacing: Spacing) -> ImageRecord:
         """Give an image (row, column) millimetres a pixel. Its saved measures follow."""
-        self._change(case, lambda old: replace(old, file=replace(old.file, calibration=spacing)))
+        action = Action(kind="calibrate", text=f"{spacing[0]:g} × {spacing[1]:g} mm")
+        return self.change(case, lambda old: old.update(calibration=spacing).add([action], self.reader))
 
     def fit_remaining(self, model: Model, progress: ProgressCallback = ignore_progress) -> None:
-        """Fit every image that has no fit by this model, and none that a person corrected or accepted."""
+        """Fit every image that has no fit by this model, unless a person has worked on its fit."""
 
-        def is_due(record: Record) -> bool:
-            fit = record.latest
-            done = fit is not None and (len(fit.anchors) > 0 or fit.result.model == model.identifier)
-            return record.accepted is None and not done
+        def is_due(record: ImageRecord) -> bool:
+            if record.verdicts.fits and is_settled(record):
+                return False
+            return record.automatic is None or record.automatic.model != model.identifier
 
-        for case in _count(self.cases, "Fitting the study", progress):
+        for case in count_through(self.cases, "Fitting the study", progress):
             try:
-                if is_due(record := self.read(case)):
-                    box = record.latest.box if record.latest else None
-                    result = model.fit(self.read_image(case), box=box)
-                    with self._lock:  # a person may have worked on it meanwhile
-                        if is_due(self.read(case)):
-                            self.save_fit(case, result, box=box)
+                if is_due(self.store.read(case)):
+                    fields = {"automatic": model.fit(self.read_image(case)), **self._seen[case.name]}
+                    self.change(case, lambda old, new=fields: old.update(**new) if is_due(old) else old)  # type: ignore[misc]
             except InputError as error:
                 self.flag(case, error)
 
@@ -217,26 +253,39 @@ class Study:
 
     def list_examples(self, progress: ProgressCallback = ignore_progress) -> list[Case]:
         """The cases with drawn or accepted outlines, for `train`."""
-        labelled = [case for case in self.cases if self.standings[case.name].state in ("accepted", "review")]
-        examples = [self._to_example(case) for case in _count(labelled, "Reading labels", progress)]
-        examples = [case for case in examples if case.outlines]
+        labelled, examples = [case for case in self.cases if self.standings[case.name].has_labels], []
+        for case in count_through(labelled, "Reading labels", progress):
+            if self._labels:
+                outlines = self._labels.read(case.path, case.read)
+            else:
+                outlines = tuple(filter(is_training_label, read_outline_file(self.locate(case)).outlines))
+            examples += (
+                [replace(case, outlines=outlines)]
+                if outlines and self.store.read(case).has_work | bool(self._labels)
+                else []
+            )
         if not examples:
             raise InputError(f"{self.folder} has no drawn or accepted outlines to train on.")
         return examples
 
     def tabulate(self, progress: ProgressCallback = ignore_progress) -> pd.DataFrame:
-        """Every image's accepted measurements or, failing that, its latest; with `EXTRA_COLUMNS`."""
-        tables = []
-        for case in _count(self.cases, "Gathering measurements", progress):
-            record = self.read(case)
-            if fit := record.accepted or record.latest:
-                tables.append(fit.tabulate(record.rejected, fit is record.accepted).assign(image=case.name))
-        tables = [table for table in tables if len(table)]
-        return (
-            pd.concat(tables, ignore_index=True)
-            if tables
-            else pd.DataFrame(columns=[*COLUMNS, *EXTRA_COLUMNS])
+        """The rows of `measurements.csv`. In a folder of images, one that nobody has fitted or drawn has none."""
+        images = (
+            (case, read_rows(self.store, case))
+            for case in count_through(self.cases, "Gathering measurements", progress)
         )
+        return to_frame(
+            (each for each in images if self.store.is_output or each[1][0]["flag_codes"] != "not_measured"),
+            self.cases,
+        )
+
+    def update_tables(self) -> None:
+        """Write an output folder's tables and report again, until they hold every change."""
+        while self.store.is_output:
+            self.has_stale_tables = False
+            self.store.notices += summarise_folder(self.folder).notices
+            if not self.has_stale_tables:
+                break
 
     def flag(self, case: Case, error: InputError) -> None:
         """Mark an image for review because it, or its outline file, cannot be used."""
@@ -246,49 +295,38 @@ class Study:
         """The model files in the folder, the newest first."""
         return sorted(self.folder.glob("[!.]*.alssm"), key=lambda path: -path.stat().st_mtime)
 
-    def _find_cases(self, on_skip: SkipCallback) -> list[Case]:
-        self._labels = LabelIndex.of(self.folder)
-        return find_cases(self._labels.images_folder, on_skip=on_skip)
+    def change(self, case: Case, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
+        """Store a change of an image's record, unless the image is no longer the one that was shown."""
 
-    def _has_other_labels(self, case: Case) -> bool:
-        return self._labels.has_labels(case.path, beside=False)
+        def identify_and_change(record: ImageRecord) -> ImageRecord:
+            if case.name in self._seen and is_replaced(case.path, self._seen[case.name]["inputs"]):
+                raise InputError(f"{case.name} has been replaced since it was opened: open it again.")
+            if "pixels" not in record.inputs and (case.path.exists() or not record.inputs):
+                if case.name not in self._seen:
+                    self.read_image(case)
+                seen = self._seen[case.name]
+                record = record.update(inputs=record.inputs | seen["inputs"], film=seen["film"])
+            return change(record)
 
-    def _read_other_labels(self, case: Case, image: Radiograph | None) -> tuple[Outline, ...]:
-        return self._labels.read(case.path, case.read if image is None else lambda: image, beside=False)
+        record = self.store.change(case, identify_and_change)
+        self.has_stale_tables = self.store.is_output
+        self._note(case)
+        return record
 
-    def _to_example(self, case: Case) -> Case:
-        """The case as a dataset has it, less any fit that another program left beside the image."""
-        record = self.read(case)
-        unaccepted = {each.name for each in record.file.outlines} - {each.name for each in record.labels}
-        outlines = self._labels.read(case.path, case.read)
-        return replace(case, outlines=tuple(each for each in outlines if each.name not in unaccepted))
-
-    def _change(self, case: Case, change: Callable[[Record], Record]) -> None:
-        with self._lock:
-            record = change(self.read(case))
-            if fit := record.latest or record.accepted:
-                record = replace(record, rejected=carry_rejections(record.rejected, fit.result))
-            write_record(self.locate(case), replace(record, file=replace(record.file, image=case.name)))
-            self._note(case, record)
-
-    def _note(self, case: Case, record: Record) -> None:
-        state, remark = record.judge(self._has_other_labels(case))
-        self.standings[case.name] = Standing(
-            state, remark, record.latest.uncertainty if record.latest else np.nan
-        )
+    def _note(self, case: Case) -> bool:
+        """Note an image's standing, and return whether its record is free of anyone's work."""
+        try:
+            record = self.store.read(case)
+            elsewhere = self._labels is not None and self._labels.has_labels(case.path, beside=False)
+            self.standings[case.name] = judge_record(record, elsewhere)
+        except InputError as error:
+            self.flag(case, error)
+            return False
+        return not record.has_work
 
 
-def _assess(
-    case: Case, result: Result, automatic: Result | None, box: Box | None, bones: Bones
-) -> Assessment:
-    if Path(result.image).name not in ("", case.path.name):
-        raise InputError(f"A result for {result.image} cannot be saved for {case.name}.")
-    if automatic is None and any(len(instance.anchors) for instance in result.instances):
-        raise InputError(f"The corrected result of {case.name} needs the automatic one beside it.")
-    return Assessment(result, automatic or result, box, tuple(bones))
-
-
-def _count(cases: list[Case], stage: str, progress: ProgressCallback) -> Iterable[Case]:
-    for number, case in enumerate(cases):
-        progress(Progress(stage, number / len(cases)))
-        yield case
+def name_reader() -> str:
+    """The login name; empty where the system has none."""
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return ""

@@ -1,0 +1,1 @@
+"""The one record of an image: its schema, what follows from it, and where it is kept."""

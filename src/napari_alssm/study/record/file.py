@@ -1,0 +1,136 @@
+"""A record as an outline file: the outlines that any program can read, and the rest under `record`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline
+from napari_alssm.io.guards import reading
+from napari_alssm.io.outline_json import OutlineFile, StoredOutline, read_outline_file, write_outline_file
+from napari_alssm.io.results import to_outline_file
+from napari_alssm.result import Result
+from napari_alssm.study.record.drawing import (
+    group_drawn,
+    is_unfinished,
+    mark_unfinished,
+)
+from napari_alssm.study.record.joints import list_joints
+from napari_alssm.study.record.migration import OLD_FIELDS, migrate
+from napari_alssm.study.record.record import OUTSIDE, ImageRecord
+from napari_alssm.study.record.schema import VERSION, Action
+
+_MARKS = ("accepted", "rejected", "unfinished", "checksum", "anchors")
+"""The fields of an outline's entry that follow from the record."""
+
+
+def read_record(path: Path) -> ImageRecord:
+    """Read an outline file of any release. Outlines with no `sd` are people's own."""
+    file = read_outline_file(path)
+    with reading(path, "an outline file"):
+        content = migrate(file, path)
+        drawn = [each for each in file.outlines if each.sd is None and len(each.points)]
+        inputs = {key: value for key, value in file.inputs.items() if key != "points"}
+        outside = {"image": file.image, "inputs": inputs, "calibration": file.calibration, "file": file}
+        record = ImageRecord.model_validate(content | outside | {"drawn": tuple(map(_as_drawn, drawn))})
+        assert record.verdicts  # an action that fits no result shows here
+        listed = {each.name + "@" + each.instance for each in file.outlines}
+        gone = {tuple(key.split("@", 1)) for key in content.get("listed", ()) if key not in listed}
+    joints = (
+        [each for each in list_joints(record) if gone & {(bone, each.key[0]) for bone in each.bones}]
+        if gone
+        else []
+    )
+    deleted = Action(
+        kind="reject", joints=tuple(each.key for each in joints), text="its outline was deleted."
+    )
+    return record.add([deleted], "") if joints else record
+
+
+def write_record(path: str | Path, record: ImageRecord) -> None:
+    """Write an outline file, atomically. Any fields that a user added to it are kept."""
+    file, fitted = record.file, list(_list_fitted(record))
+    extra = {key: value for key, value in file.extra.items() if key not in OLD_FIELDS}
+    if record.lists_fit and record.latest:
+        about = to_outline_file(record.latest.result)
+        file = replace(file, spacing=about.spacing, spacing_source=about.spacing_source)
+        extra |= about.extra
+    listed = [f"{each.name}@{each.instance}" for each in fitted]
+    content = {"version": VERSION, "listed": listed} | record.model_dump(
+        exclude=OUTSIDE, exclude_defaults=True
+    )
+    marks = {"unfinished": True, "rejected": True}
+    drawn = [
+        _mark(each, marks) if is_unfinished(each) else _mark(each, {}, "unfinished") for each in record.drawn
+    ]
+    extra |= {"inputs": record.inputs, "record": content}
+    about_file = {"image": record.image, "calibration": record.calibration, "extra": extra}
+    write_outline_file(path, replace(file, outlines=[*drawn, *fitted], **about_file))  # type: ignore[arg-type]
+
+
+def write_result(result: Result, path: str | Path, *, extra: Mapping[str, Any] | None = None) -> None:
+    """Write a result as an outline file, atomically. A failed result has no outlines, and says why."""
+    file = OutlineFile(extra=extra or {})
+    write_record(path, ImageRecord(image=result.image, automatic=result, lists_fit=True, file=file))
+
+
+def read_result(path: str | Path) -> Result:
+    """Read what `write_result`, `alssm measure` or the workbench wrote, for `show` and `Model.correct`.
+
+    It has the outlines and the measurements, with people's corrections, verdicts and drawn bones, but no samples.
+    """
+    record = read_record(Path(path))
+    joints = list_joints(record)
+    if record.latest is None and not joints:
+        raise InputError(f"{path} holds no result.")
+    instances = {joint.key[0]: joint.instance for joint in sorted(joints, key=lambda each: bool(each.drawn))}
+    measured = [
+        replace(
+            instance,
+            name=name,
+            measures=tuple(each for joint in joints if joint.key[0] == name for each in joint.measures),
+        )
+        for name, instance in instances.items()
+    ]
+    return replace(record.latest.result if record.latest else joints[0].result, instances=tuple(measured))
+
+
+def _as_drawn(outline: Outline) -> Outline:
+    """An edited fit is a person's outline, whatever was said of the fit."""
+    extra = getattr(outline, "extra", {})
+    was_fitted = "checksum" in extra or "inverted" in extra
+    own = _mark(outline, {}, *(_MARKS if was_fitted else ()))
+    return own if own.status == "failed" else mark_unfinished(own, bool(extra.get("unfinished")))
+
+
+def _mark(outline: Outline, marks: Mapping[str, Any], *without: str) -> StoredOutline:
+    extra = dict(getattr(outline, "extra", {}))
+    dropped = {*without, "rejected"} if "unfinished" in without and extra.get("unfinished") else without
+    own: dict[str, Any] = {key: value for key, value in extra.items() if key not in dropped}
+    return StoredOutline(**vars(outline) | {"extra": own | dict(marks)})
+
+
+def _list_fitted(record: ImageRecord) -> Iterator[Outline]:
+    """The fitted bones that nobody has drawn. One is a label once each joint that it has is accepted."""
+    joints, drawn, verdicts = list_joints(record), group_drawn(record), record.verdicts
+    notes = {(each.instance, each.name): each for each in record.file.outlines if each.sd is not None}
+    for name in dict.fromkeys(joint.key[0] for joint in joints):
+        own = drawn.get(name, [])
+        fits = [verdicts.fits.get(name), *(fit for key, fit in verdicts.accepted.items() if key[0] == name)]
+        outlines = {each.name: each for fit in fits if fit for each in to_outline_file(fit.result).outlines}
+        whole = [
+            joint for joint in joints if joint.key[0] == name and (not joint.missing or not joint.key[1])
+        ]
+        for bone, outline in outlines.items():
+            if any(each.name == bone for each in own):
+                continue
+            its = [joint for joint in whole if bone in joint.bones] or whole
+            marks = {"accepted": bool(its) and all(joint.key in verdicts.accepted for joint in its)}
+            marks["rejected"] = any(joint.is_rejected for joint in its)
+            # A label takes the name that the drawn bones give their instance, so that training pairs them.
+            label = own[0].instance if own else name
+            if marks["accepted"] or record.lists_fit:
+                earlier = _mark(notes.get((label, bone), outline), {}, *_MARKS).extra
+                extra = {**earlier, **outline.extra, **{key: True for key, holds in marks.items() if holds}}  # type: ignore[attr-defined]
+                yield _mark(replace(outline, instance=label), extra)

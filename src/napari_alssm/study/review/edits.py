@@ -1,0 +1,103 @@
+"""What a reader can do to a record. Each gives the record with one more step, and stores nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from napari_alssm.errors import InputError
+from napari_alssm.geometry.outline import Outline
+from napari_alssm.result import Result
+from napari_alssm.study.record.drawing import group_drawn
+from napari_alssm.study.record.joints import list_joints
+from napari_alssm.study.record.keeping import keep_result, withdraw
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.record.schema import Action, Box, Drawn, JointKey
+
+OnClash = Literal["keep", "replace"] | None
+
+
+class HasDrawnOutlines(InputError):
+    """Accepting a fit would take the place of a person's own outlines, and they have not been asked."""
+
+
+def keep(
+    record: ImageRecord, result: Result, automatic: Result | None = None, box: Box | None = None
+) -> tuple[ImageRecord, list[Action]]:
+    """The record, which takes its first fit as the automatic one, and the actions that keep a result."""
+    if record.image and Path(result.image).name not in ("", Path(record.image).name):
+        raise InputError(f"A result for {result.image} cannot be saved for {record.image}.")
+    if automatic is None and len(result.anchors):
+        raise InputError(f"The corrected result of {record.image} needs the automatic one beside it.")
+    automatic = automatic or result
+    if record.automatic is None and box is None and not record.verdicts.fits:
+        record = record.update(automatic=automatic)
+    return record, keep_result(record.verdicts, result, automatic, box)
+
+
+def accept(
+    record: ImageRecord,
+    earlier: Sequence[Action],
+    joint: JointKey | None,
+    labels: Sequence[Outline],
+    on_clash: OnClash,
+    reader: str,
+) -> ImageRecord:
+    """Take the `earlier` actions, and accept a joint's fit, or every joint's. `labels` are a dataset's own."""
+    after = record.add(earlier, reader)
+    fitted = [each for each in list_joints(after.update(drawn=())) if each.key[0] in after.verdicts.fits]
+    if not (chosen := [each for each in fitted if joint in (None, each.key)]):
+        what = f"has no fit of {' '.join(joint)}" if joint and fitted else "has no fit, or its fit failed"
+        raise InputError(f"{record.image} {what}, so there is nothing to accept.")
+    bones = {
+        (each.key[0], bone.name)
+        for each in chosen
+        for bone in after.verdicts.fits[each.key[0]].result.outlines
+        if bone.name in each.bones
+    }
+    groups = group_drawn(after.update(drawn=(*record.drawn, *labels)))
+    clashing = [each for name, own in groups.items() for each in own if (name, each.name) in bones]
+    if clashing and on_clash is None:
+        names = ", ".join(dict.fromkeys(each.name for each in clashing))
+        raise HasDrawnOutlines(f"{record.image} already has drawn outlines ({names}).")
+    actions = [*earlier, Action(kind="accept", joints=tuple(each.key for each in chosen))]
+    if clashing and on_clash == "replace":
+        replaced = tuple(Drawn.model_validate(each) for each in record.drawn if each in clashing)
+        actions += [Action(kind="draw", outlines=replaced)] * bool(replaced)
+        record = record.update(drawn=tuple(each for each in record.drawn if each not in clashing))
+    elif clashing:  # a dataset's label has to be in the file to come before the fit
+        record = record.update(drawn=(*record.drawn, *labels))
+    return record.add(actions, reader)
+
+
+def draw(record: ImageRecord, outlines: Sequence[Outline], reader: str) -> ImageRecord:
+    """Replace the drawn outlines. A joint whose bone is drawn anew is measured on that drawing from now on."""
+    after = record.update(drawn=tuple(outlines))
+    changed = {
+        (name, each.name)
+        for name, own in group_drawn(after).items()
+        for each in own
+        if not any(
+            old.points.shape == each.points.shape and np.allclose(old.points, each.points, 0, 1e-3)
+            for old in record.drawn
+        )
+    }
+    joints = {
+        each.key for each in list_joints(after) if changed & {(each.key[0], bone) for bone in each.bones}
+    }
+    return after.add([Action(kind="draw"), *withdraw(record.verdicts, joints)], reader)
+
+
+def judge(record: ImageRecord, kind: str, joint: JointKey, text: str, reader: str) -> ImageRecord:
+    """Reject a joint, restore it, or answer one of its flags."""
+    if kind != "restore" and not text.strip():
+        raise InputError(
+            f"Give a {'reason' if kind == 'reject' else 'flag'} for {joint[1]} of {record.image}."
+        )
+    known = [each.key for each in list_joints(record)]
+    if known and joint not in (*known, *record.verdicts.rejected):
+        raise InputError(
+            f"{record.image} has no joint {' '.join(joint)}: it has {', '.join(map(' '.join, known))}."
+        )
+    return record.add([Action(kind=kind, joints=(joint,), text=text.strip())], reader)  # type: ignore[arg-type]

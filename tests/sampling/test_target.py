@@ -12,9 +12,9 @@ from napari_alssm.evidence.edges import EdgeEvidence, link_neighbours
 from napari_alssm.geometry.outline import normals
 from napari_alssm.posterior import Posterior
 from napari_alssm.priors.gplvm import Gplvm
-from napari_alssm.priors.latent import ImageCurve, LatentShape
+from napari_alssm.priors.latent import ImageCurve, LatentShape, ResidualPrior
 from napari_alssm.priors.pdm import PointDistribution, learn_point_distribution
-from napari_alssm.priors.pose import PosePrior, learn_pose_prior
+from napari_alssm.priors.pose import PosePrior, PoseSlack, learn_pose_prior
 from napari_alssm.priors.skeleton import POINTS, SkeletonPrior
 from napari_alssm.sampling.chains import advance
 from napari_alssm.sampling.hmc import HamiltonianChain
@@ -35,7 +35,7 @@ def make_prior(kind, bones):
         shape = learn_point_distribution(shapes, closed=True).truncate(10)
     else:
         gplvm = Gplvm(kind, latent, shapes.reshape(12, -1), np.array([0.5, 0.3, 0.1]), 0.01, 1e-5)
-        shape = ImageCurve(LatentShape(gplvm, closed=True))
+        shape = ImageCurve(LatentShape(gplvm, closed=True), ResidualPrior())
     jitter = rng.standard_normal((2, 30, bones, 2)) @ [1, 1j]
     pose = learn_pose_prior(20 * np.exp(0.02 * jitter[0]), 35 + 37 * np.arange(bones) + 35j + jitter[1] / 2)
     return SkeletonPrior(pose, (shape,) * bones)
@@ -49,9 +49,9 @@ def make_edges(prior):
     return edges, lay_normal_profiles(points, edges.normals, [edges])
 
 
-def make_bands(mean, variance, murk=0.3):
+def make_bands(mean, variance, attenuation=0.3):
     at_joint = np.ones(mean.shape[:2], bool)
-    return Bands(GRID, mean, variance, at_joint, np.array([0.1, 0.9]), np.array([0.2, 0.1]), murk)
+    return Bands(GRID, mean, variance, at_joint, np.array([0.1, 0.9]), np.array([0.2, 0.1]), attenuation)
 
 
 def lay_random_bands(prior):
@@ -79,7 +79,7 @@ def test_it_is_the_posterior_that_the_fit_uses(kind, bones):
 
 
 @PRIORS
-@pytest.mark.parametrize("on_rails", [True, False])
+@pytest.mark.parametrize("along_profiles", [True, False])
 def test_the_gradient_matches_finite_differences(kind, bones, along_profiles):
     prior = make_prior(kind, bones)
     target = Target(prior, bands=lay_random_bands(prior), uniform_position=not along_profiles)
@@ -101,7 +101,7 @@ def test_there_is_no_density_outside_the_rectangle_or_at_a_negative_contrast():
 
 def test_sampled_outlines_stay_on_a_curved_edge_though_the_bone_may_turn():
     prior = make_prior("pdm", 1)
-    prior = replace(prior, pose=prior.pose.loosen())
+    prior = replace(prior, pose=prior.pose.loosen(PoseSlack()))
     edges, normal_profiles = make_edges(prior)
     target = Target(prior, normal_profiles)
     whitened = whiten(target, find_mode(target, np.zeros(prior.size)))
@@ -125,7 +125,7 @@ def lay_straight_bones(gap):
 @pytest.mark.parametrize("gap", [30.0, 10.0, 3.0, -4.0])
 def test_the_four_regions_follow_table_1(gap):
     """Row by row, with the product in transmissions, for patches that are flat on each side of the edge."""
-    soft, bone, murk, brightness, contrast = np.array([0.2, 0.4]), np.array([1.0, 1.3]), 0.3, 0.3, 1.1
+    soft, bone, attenuation, brightness, contrast = np.array([0.2, 0.4]), np.array([1.0, 1.3]), 0.3, 0.3, 1.1
     bone_variance, soft_variance = np.array([0.1, 0.2]), np.array([0.05, 0.3])
     inside = np.broadcast_to(GRID.offsets < 0, (2, POINTS, 16))
     mean = np.where(inside, bone[:, None, None], soft[:, None, None])
@@ -140,9 +140,13 @@ def test_the_four_regions_follow_table_1(gap):
         depths = np.array([row - 30, 30 + gap - row])
         as_soft = norm.pdf(grey, soft, np.sqrt(soft_variance))
         if np.all(depths < 0):
-            passed, spread, tissue = 1 - murk * bone, murk**2 * bone_variance, 1 - murk * soft.mean()
+            passed, spread, tissue = (
+                1 - attenuation * bone,
+                attenuation**2 * bone_variance,
+                1 - attenuation * soft.mean(),
+            )
             sd = np.sqrt(spread.prod() + passed**2 @ spread[::-1]) / tissue
-            density = murk * norm.pdf(1 - murk * grey, passed.prod() / tissue, sd)
+            density = attenuation * norm.pdf(1 - attenuation * grey, passed.prod() / tissue, sd)
         elif np.any(depths < 0):
             density = norm.pdf(grey, bone, np.sqrt(bone_variance))[depths.argmin()]
         else:
@@ -152,7 +156,7 @@ def test_the_four_regions_follow_table_1(gap):
 
     prior = lay_straight_bones(gap)
     points, used = prior.points(np.zeros(8)), np.ones((2, POINTS), bool)
-    bands = make_bands(mean, variance, murk).lay_on(pixels, points, used, (False, False), weight=7)
+    bands = make_bands(mean, variance, attenuation).lay_on(pixels, points, used, (False, False), weight=7)
     value = Target(prior, bands=bands)(np.r_[np.zeros(8), 1.0, 2.0])[0]
     assert value + 2.5 == pytest.approx(7 * np.average(densities, weights=shares))
 

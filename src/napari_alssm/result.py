@@ -80,13 +80,13 @@ class Instance(Flagged):
     side_source: str = "none"
     appears_as: Side | None = None
     inverted: bool = False
+    rims: tuple[BonePosterior, ...] = ()
     out_of_frame: tuple[str, ...] = ()
     anchors: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
     anchor_bones: tuple[str | None, ...] = ()
     posterior: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     measures: tuple[Measure, ...] | None = field(default=None, repr=False)
-    rims: tuple[BonePosterior, ...] = ()
-    widest_sd: float = np.inf
+    widest_sd: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +234,7 @@ class Result(Flagged):
         from napari_alssm.measure.reading import to_pixels
 
         curves = (*instance.bones, *instance.rims)
-        widest_sd = instance.widest_sd * (self.spacing or (1.0,))[0]
+        widest_sd = (instance.widest_sd or np.inf) * (self.spacing or (1.0,))[0]
         readings = read_joints(
             self.anatomy,
             {bone.name: np.concatenate([bone.mean[None], bone.samples]) for bone in curves},

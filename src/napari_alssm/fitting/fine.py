@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.edges import EdgeEvidence, EdgeNoise, link_neighbours
 from napari_alssm.evidence.strips import OFFSETS, Surfaces, summarise_offsets
-from napari_alssm.fitting.draws import SAMPLES, Draws, draw_laplace
+from napari_alssm.fitting.draws import Draws, draw_laplace
 from napari_alssm.fitting.fit import Fit, fit_along_normals
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.posterior import Posterior
@@ -91,7 +91,7 @@ class FineStage:
     ) -> InstanceFit:
         """The fit with the fine edges in its evidence, so that samplers and corrections have them too."""
         fit = self._sharpen(coarse.fit, fine, coarse.detection, noise.error_length)
-        draws, rims = draw_laplace(fit, template, coarse.seed), self._draw_rims(fit, fine, coarse.seed)
+        draws, rims = draw_laplace(fit, template, coarse.seed), self._trace_rims(fit, fine)
         return replace(coarse, fit=fit, draws=draws, coarse=coarse.draws, rims=rims)
 
     def _sharpen(self, fit: Fit, fine: FineEdges, detection: Detection, length: float) -> Fit:
@@ -107,13 +107,12 @@ class FineStage:
         posterior = Posterior(fit.posterior.prior, (edges,))
         return fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
 
-    def _draw_rims(self, fit: Fit, fine: FineEdges, seed: int) -> Draws:
-        """The rims' posterior. Each is an edge of its own, so its errors are independent of the outlines'."""
-        shown, rng = self.rimmed & fit.visible, np.random.default_rng([seed, 1])
+    def _trace_rims(self, fit: Fit, fine: FineEdges) -> Draws:
+        """The rims and their sd, without samples."""
+        shown = self.rimmed & fit.visible
         offsets, sd = (
             gaussian_filter1d(each * shown, 1.5) / (gaussian_filter1d(1.0 * shown, 1.5) + 1e-9)
             for each in (fine.offsets[1] + self.rim_error.bias, self.rim_error.sd(fine.spreads[1]))
         )
         mean = fine.origins + offsets[..., None] * fit.normal_profiles
-        noise = gaussian_filter1d(rng.standard_normal((SAMPLES, *shown.shape)), 5, mode="wrap")
-        return Draws(mean, mean, sd * noise / noise.std(), sd, shown & (shown.sum(axis=1, keepdims=True) > 2))
+        return Draws(mean, mean, np.empty((0, *sd.shape)), sd, shown & (shown.sum(axis=1, keepdims=True) > 2))

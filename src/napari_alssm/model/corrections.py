@@ -10,6 +10,7 @@ from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.fitting.correct import condition
 from napari_alssm.fitting.draws import draw_laplace
 from napari_alssm.fitting.linearised import unpack_posterior
+from napari_alssm.fitting.rims import draw_rims
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
 from napari_alssm.result import Instance, Result
@@ -47,7 +48,7 @@ def correct_result(
             numbers = [names.index(name) if name else None for name in named]
             fit = condition(fit, sd, template, view.from_image(points[own]), numbers)
         draws = draw_laplace(fit, template, seed)
-        return replace(
+        corrected = replace(
             instance,
             bones=draws.to_bones(view, template, names, factors.points * noise_factor),
             flags=tuple(flag for flag in instance.flags if flag.code not in _OF_THE_SAMPLER),
@@ -55,6 +56,7 @@ def correct_result(
             anchor_bones=named,
             measures=None,
         )
+        return draw_rims(corrected, result.spacing, seed)
 
     instances = tuple(correct(*each) for each in enumerate(result.instances))
     return replace(result, instances=instances, method=METHOD, interval_scales=factors.measures)

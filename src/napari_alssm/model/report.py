@@ -7,6 +7,7 @@ from napari_alssm.anatomy.definition import Anatomy, rim_name
 from napari_alssm.fitting.calibration import Calibration, VarianceFactors
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.fitting.linearised import pack_posterior
+from napari_alssm.fitting.rims import draw_rims
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.instances import list_missing_fingers, name_instances
 from napari_alssm.priors.template import Template
@@ -49,16 +50,15 @@ def add_instances(
     for fit, detection, instance in zip(fits, detections, named, strict=True):
         flags = calibration.flag_fit(detection, fit.coarse or fit.draws, template, anatomy)
         noise_factor, draws = calibration.allow_for_noise(detection), fit.reported or fit.draws
-        instances.append(
-            replace(
-                instance,
-                bones=draws.to_bones(detection.view, template, names, factors.points * noise_factor),
-                flags=(*flags, *instance.flags, *fit.flags),
-                out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
-                posterior=pack_posterior(fit, noise_factor),
-                rims=_place_rims(fit, anatomy, template, calibration),
-                widest_sd=calibration.widest_sd and calibration.widest_sd * detection.view.scale,
-            )
+        instance = replace(
+            instance,
+            bones=draws.to_bones(detection.view, template, names, factors.points * noise_factor),
+            flags=(*flags, *instance.flags, *fit.flags),
+            out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
+            posterior=pack_posterior(fit, noise_factor),
+            rims=_place_rims(fit, anatomy, template, calibration),
+            widest_sd=calibration.widest_sd and calibration.widest_sd * detection.view.scale,
         )
+        instances.append(draw_rims(instance, image.spacing, fit.seed))
     missing = list_missing_fingers(detections, named) if whole else []
     return replace(result, instances=(*instances, *missing), interval_scales=factors.measures)

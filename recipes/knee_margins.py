@@ -30,10 +30,11 @@ RIM_SPAN = (LOCATIONS > 0.12) & (LOCATIONS < 0.34)
 RIM_RULES = [(0.1, 0.6), (0.1, 1.0), (0.2, 0.6), (0.2, 1.0), (0.15, 1.5)]
 """The faintest rise that counts, as a share of the plateau's, and the cost of passing one."""
 MEDIAL_RULES = [(np.inf, 0.0), (np.inf, 0.05), (np.inf, 0.1), (4.0, 0.0), (4.0, 0.05)]
-LATERAL_RULES = [(1.5, 0.0), (1.5, 0.1), (2.0, 0.05), (3.0, 0.0), (3.0, 0.1), (3.0, 0.3), (np.inf, 0.05)]
-"""The scale of the background that is taken off, and the cost of each millimetre further under the rim.
+LATERAL_RULES = [(0.6, 0.0), (0.8, 0.1), (1.0, 0.0), (1.2, 0.0), (1.5, 0.0), (2.0, 0.1), (4.0, 0.0)]
+"""The scale of the background that is taken off, and the cost of each millimetre from the usual depth.
 
-A medial plateau is dished, so its floor is the brightest line. A lateral one is domed, and lies near its rim.
+A medial plateau is dished, and its floor is the brightest line. A lateral one is domed, and its surface is the
+sharpest line, often above a broader and brighter one.
 """
 
 
@@ -104,36 +105,18 @@ def _trace_crests(grey: np.ndarray, top: np.ndarray, rules: list[tuple[float, fl
         ridges /= np.median(np.ptp(ridges[np.abs(DEPTHS[:, 0] - 1.25) < 1.75], axis=0))
         outside = (top > DEPTHS) | (DEPTHS > 3.5)
         crests.append(
-            find_path(ridges - cost * np.maximum(DEPTHS - top - BAND_DEPTH, 0) - 2 * outside, 0.015)
+            find_path(ridges - cost * np.abs(DEPTHS - BAND_DEPTH) - 2 * outside, 0.015)
         )
     return np.array(crests)
 
 
-def _measure_rises(grey: np.ndarray) -> np.ndarray:
-    """The grey's slope on the way down, as a share of the steepest at the plateau."""
-    rises = ndimage.gaussian_filter(grey, (2.5, 2), order=(1, 0))
-    return rises / np.median(rises[np.abs(DEPTHS[:, 0]) < 1.5, 40:180].max(axis=0))
-
-
-def _sum_passed(rises: np.ndarray) -> np.ndarray:
-    """The rises that lie clear above each depth, added up."""
-    return ndimage.shift(np.cumsum(rises, axis=0) * STEP, (6, 0), order=0)
-
-
-def _trace_top(rises: np.ndarray, roof: np.ndarray, crest: np.ndarray) -> np.ndarray:
-    """The depth of the first clear rise on the way from the femur to the crest."""
-    between = (roof + 0.5 < DEPTHS) & (np.maximum(crest - 0.2, roof + 0.8) > DEPTHS)
-    edges = np.tanh(np.maximum(rises, 0) / 0.2) * between
-    return find_path(
-        edges + 0.3 * np.clip(rises, 0, 1) * between - 1.5 * _sum_passed(edges**2) - ~between, 0.02
-    )
-
-
-def _fit_rims(rises: np.ndarray, roof: np.ndarray, crest: np.ndarray, level: np.ndarray) -> np.ndarray:
+def _fit_rims(grey: np.ndarray, roof: np.ndarray, crest: np.ndarray, level: np.ndarray) -> np.ndarray:
     """The depth of the medial rim below `level`, by each rule: the parabola along the first faint edge.
 
     The rim may pass behind the femur, whose own edge hides it for a little way.
     """
+    rises = ndimage.gaussian_filter(grey, (2.5, 2), order=(1, 0))
+    rises /= np.median(rises[np.abs(DEPTHS[:, 0]) < 1.5, 40:180].max(axis=0))
     rises, roof, crest, level = (each[..., RIM_SPAN] for each in (rises, roof, crest, level))
     middle = len(level) // 2
     across = (LOCATIONS[RIM_SPAN] - LOCATIONS[RIM_SPAN][middle]) * USUAL_WIDTH
@@ -144,7 +127,8 @@ def _fit_rims(rises: np.ndarray, roof: np.ndarray, crest: np.ndarray, level: np.
     total, count = (
         ndimage.gaussian_filter1d(each, 1 / STEP, axis=0) for each in (rises * clear, 1.0 * clear)
     )
-    passed, rims = _sum_passed(np.tanh(rises / 0.15) * clear * (roof < DEPTHS)), []
+    passed = np.cumsum(np.tanh(rises / 0.15) * clear * (roof < DEPTHS), axis=0) * STEP
+    passed, rims = ndimage.shift(passed, (6, 0), order=0), []
     for faintest, cost in RIM_RULES:
         edges = np.where(clear, np.tanh((rises - np.maximum(total / count, 0)) / faintest), 0.3)
         scores = np.where(crest - STEP < DEPTHS, -0.5, edges - cost * passed)
@@ -190,9 +174,8 @@ def move_to_margins(pixels: np.ndarray, femur: Outline, tibia: Outline, side: Si
     level = ndimage.gaussian_filter1d(floor, 3)
     grey, ceiling = joint.flatten(level), level - roof + roof_drops
     medial = _trace_crests(grey, np.maximum(ceiling, -0.5), MEDIAL_RULES)
-    rises, brightest = _measure_rises(grey), np.median(medial, axis=0)
-    rims = _fit_rims(rises, ceiling, brightest, level)
-    lateral = _trace_crests(grey, _trace_top(rises, ceiling, brightest), LATERAL_RULES)
+    lateral = _trace_crests(grey, np.maximum(ceiling + 1, -7).clip(max=0), LATERAL_RULES)
+    rims = _fit_rims(grey, ceiling, np.median(medial, axis=0), level)
     crest, sd = (
         np.where(LOCATIONS < 0.5, *(f(each, axis=0) for each in (medial, lateral)))
         for f in (np.median, np.std)

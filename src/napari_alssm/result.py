@@ -256,7 +256,7 @@ class Result(Flagged):
             flags = [flag for flag in instance.flags if flag.joint in ("", joint.name)]
             codes = [code for code, applies in reading.doubts.items() if applies[0]]
             flags += _flag_value(
-                value, sd, codes + ["imprecise"] * (name.startswith("jsw") and sd > widest_sd)
+                value, sd, codes + ["imprecise"] * (name.startswith("jsw") and bool(sd > widest_sd))
             )
             found = {"unit": unit, "samples": samples, "segment": to_pixels(reading.ends[0], self.spacing)}
             measures.append(replace(blank, value=value, sd=sd, flags=tuple(flags), **found))  # type: ignore[arg-type]

@@ -104,9 +104,7 @@ def _trace_crests(grey: np.ndarray, top: np.ndarray, rules: list[tuple[float, fl
         )
         ridges /= np.median(np.ptp(ridges[np.abs(DEPTHS[:, 0] - 1.25) < 1.75], axis=0))
         outside = (top > DEPTHS) | (DEPTHS > 3.5)
-        crests.append(
-            find_path(ridges - cost * np.abs(DEPTHS - BAND_DEPTH) - 2 * outside, 0.015)
-        )
+        crests.append(find_path(ridges - cost * np.abs(DEPTHS - BAND_DEPTH) - 2 * outside, 0.015))
     return np.array(crests)
 
 

@@ -45,7 +45,7 @@ def test_rows_hold_the_mean_outlines_value_and_the_calibrated_interval(knee):
     result = replace(make_result(knee), interval_scales={"tibiofemoral/jsw_0.250": 3.0})
     table = result.measurements
     assert ", ".join(table.columns) == COLUMNS
-    assert list(table.value) == pytest.approx(list(knee.truth.values()))
+    assert list(table.value) == pytest.approx(list(knee.truth.values())[:-1])
     assert set(table.status) == {"ok"} and set(table.side_source) == {"header"}
     table = table.set_index("measure")
     sd = 0.5 * SHIFTS.std(ddof=1)

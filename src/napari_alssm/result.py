@@ -248,7 +248,8 @@ class Result(Flagged):
         for joint, name in wanted:
             blank = Measure(instance.name, joint.name, name, side_source=instance.side_source)
             if (reading := readings.get((joint.name, name))) is None:
-                measures.append(replace(blank, flags=_flag_missing(instance, set(joint.bones) - outlined)))
+                if missing := set(joint.bones) - outlined:  # else it needs a rim, and none was traced
+                    measures.append(replace(blank, flags=_flag_missing(instance, missing)))
                 continue
             values, unit = scale_reading(reading, self.spacing)
             value = float(values[0])
@@ -265,11 +266,11 @@ class Result(Flagged):
 
 
 def _flag_missing(instance: Instance, bones: set[str]) -> tuple[Flag, ...]:
-    """The flags of a joint that lacks some bones, or else its rim."""
-    details = {"bones": " and ".join(sorted(bones)) or "the rim"}
+    """The flags of a joint that lacks some bones."""
+    details = {"bones": " and ".join(sorted(bones))}
     if not instance.bones:
         return instance.flags
-    if bones and bones <= set(instance.out_of_frame):
+    if bones <= set(instance.out_of_frame):
         return (Flag("out_of_frame", "failed", "film", details),)
     return (Flag("not_found", "failed", "value", details),)
 

@@ -31,7 +31,7 @@ def test_shipped_anatomies_have_the_published_names():
     )
     locations = [f"jsw_0.{x}" for x in [*range(150, 301, 25), *range(700, 901, 25)]]
     named = ["area", "area_normalised", "jsw_min_medial", "jsw_min_lateral", "condylar_width"]
-    assert list(knee.joints[0].measures) == named + locations
+    assert list(knee.joints[0].measures) == [*named, *locations, "rim_distance"]
     assert [knee.instance_name(side) for side in ("left", None)] == ["left", "knee"]
     assert finger.instance_name("left") == "finger"
     assert Anatomy.model_validate_json(knee.model_dump_json()) == knee

@@ -38,6 +38,10 @@ def turned(outlines, degrees):
     return [replace(o, points=o.points @ np.array([[c, s], [-s, c]]) + [311.3, -27.9]) for o in outlines]
 
 
+def curves(phantom):
+    return (*phantom.outlines, *phantom.rims)
+
+
 def polygon_knee(plateau=(-45, 45)):
     """Epicondyles 100 apart; the gap grows from 4 below the right one to 8 below the left."""
     half = np.array([[-90, 25], [-30, 50], [0, 44], [0, 12], [-10, 4]], float)
@@ -99,12 +103,46 @@ def test_knee_measures_match_a_polygon():
         k.split("/")[1]: v for k, v in measure_outlines(KNEE, polygon_knee(), appears_as="right").items()
     }
     assert found["condylar_width"] == pytest.approx(100)
-    assert found["jsw_min_medial"] == pytest.approx(4.4)
-    assert found["jsw_min_lateral"] == pytest.approx(6.6)
+    assert found["jsw_min_medial"] == pytest.approx((4 + 4 * 0.06) / np.hypot(1, 0.04), abs=0.005)
+    assert found["jsw_min_lateral"] == pytest.approx(4 + 4 * 0.7)
+    assert "rim_distance" not in found
     assert found["area"] == pytest.approx(2 * 25 * 6)
     assert found["area_normalised"] == pytest.approx(0.03)
     for x in (0.15, 0.225, 0.7, 0.9):
         assert found[f"jsw_{x:.3f}"] == pytest.approx(4 + 4 * x)
+
+
+def test_the_least_width_keeps_off_the_spines():
+    femur, tibia = polygon_knee()
+    ridge = [[8, -45], [8, -19], [0.5, -16], [0.5, 16], [8, 19], [8, 25], [3, 30], [3, 45]]
+    tibia = replace(tibia, points=np.array([[90, -30], *ridge, [90, 30]]))
+    found = measure_outlines(KNEE, [femur, tibia], appears_as="right")
+    assert found["tibiofemoral/jsw_min_lateral"] == pytest.approx(8)
+    assert found["tibiofemoral/jsw_min_medial"] == pytest.approx(3)
+
+
+def test_the_least_width_is_the_shortest_distance_between_the_bones():
+    phantom = simulate_knee(3, gaps={"medial": 2, "lateral": 7}, spacing=1, side="right", angle=0)
+    middle = phantom.outlines[0].points[:, 1].mean()
+    femur, tibia = (
+        shapely.LineString(each.points[each.points[:, 1] > middle + 20]) for each in phantom.outlines
+    )
+    assert phantom.truth["tibiofemoral/jsw_min_medial"] == pytest.approx(femur.distance(tibia), abs=0.025)
+
+
+def test_bone_on_bone_reads_zero_and_the_area_stays_signed():
+    femur, tibia = polygon_knee()
+    found = measure_outlines(KNEE, [femur, replace(tibia, points=tibia.points - [5, 0])], appears_as="right")
+    assert [found[f"tibiofemoral/jsw_{name}"] for name in ("min_medial", "0.150", "0.225")] == [0, 0, 0]
+    assert found["tibiofemoral/jsw_0.300"] == pytest.approx(0.2)
+    assert found["tibiofemoral/area"] == pytest.approx(2 * 25 * 1)
+
+
+@given(st.floats(-180, 180))
+def test_the_rim_distance_is_the_rims_height_over_the_medial_floor(degrees):
+    rim = Outline("tibia_rim", np.array([[-1.0, 10], [3, 40]]), False)
+    found = measure_outlines(KNEE, turned([*polygon_knee(), rim], degrees), appears_as="right")
+    assert found["tibiofemoral/rim_distance"] == pytest.approx(4.8 - (-1 + 4 * 2 / 3))
 
 
 def test_compartments_stop_at_the_plateaus_edge():
@@ -114,7 +152,7 @@ def test_compartments_stop_at_the_plateaus_edge():
 
 
 def test_medial_follows_the_side(phantom):
-    mirrored = [replace(outline, points=outline.points * [1, -1]) for outline in phantom.outlines]
+    mirrored = [replace(outline, points=outline.points * [1, -1]) for outline in curves(phantom)]
     other = "left" if phantom.side == "right" else "right"
     found = measure_outlines(phantom.anatomy, mirrored, appears_as=other, spacing=(0.5, 0.5))
     assert found == pytest.approx(phantom.truth, abs=1e-6)
@@ -123,7 +161,7 @@ def test_medial_follows_the_side(phantom):
 @given(st.floats(-180, 180), st.integers(0, 500), st.booleans())
 def test_pose_start_direction_and_added_vertices_change_nothing(phantom, degrees, start, reverse):
     outlines = []
-    for outline in turned(phantom.outlines, degrees):
+    for outline in turned(curves(phantom), degrees):
         points = np.roll(outline.points, start, axis=0) if outline.closed else outline.points
         points = np.insert(points, range(1, 60), (points[:59] + points[1:60]) / 2, axis=0)
         points = np.repeat(points, 2, axis=0)
@@ -134,13 +172,13 @@ def test_pose_start_direction_and_added_vertices_change_nothing(phantom, degrees
 
 @pytest.mark.parametrize("count", [220, 2000])
 def test_resampling_changes_little(phantom, count):
-    outlines = [replace(o, points=resample(o.points, o.closed, count)) for o in phantom.outlines]
+    outlines = [replace(o, points=resample(o.points, o.closed, count)) for o in curves(phantom)]
     found = measure_outlines(phantom.anatomy, outlines, appears_as=phantom.side, spacing=(0.5, 0.5))
     assert found == pytest.approx(phantom.truth, abs=0.012, rel=0.002)
 
 
 def test_pixels_need_not_be_square(phantom):
-    outlines = turned(phantom.outlines, 30)
+    outlines = turned(curves(phantom), 30)
     squeezed = [replace(outline, points=outline.points * [0.5 / 0.2, 0.5 / 0.1]) for outline in outlines]
     found = measure_outlines(phantom.anatomy, squeezed, appears_as=phantom.side, spacing=(0.2, 0.1))
     assert found == pytest.approx(phantom.truth, abs=1e-6)

@@ -71,7 +71,7 @@ def test_a_crop_has_open_outlines_and_the_whole_fingers_gap(seed, joint, gap):
 def test_a_knee_has_the_chosen_gaps(seed, medial, lateral, angle):
     phantom = simulate_knee(seed, gaps={"medial": medial, "lateral": lateral}, angle=angle, spacing=1)
     assert [outline.closed for outline in phantom.outlines] == [False, False]
-    assert phantom.truth["tibiofemoral/jsw_min_medial"] == pytest.approx(medial, abs=0.005)
+    assert phantom.truth["tibiofemoral/jsw_min_medial"] == pytest.approx(max(medial, 0), abs=0.005)
     assert phantom.truth["tibiofemoral/jsw_min_lateral"] == pytest.approx(lateral, abs=0.005)
 
 
@@ -90,12 +90,32 @@ def test_the_steepest_grey_lies_on_the_outline(simulate, blur):
     offsets = np.linspace(-1, 1, 21)
     for outline in phantom.outlines:
         at = outline.points[:, None] + offsets[:, None] * normals(outline.points, outline.closed)[:, None]
-        at = at[inside_frame(outline.points, phantom.image.pixels.shape, 8)]
+        on_plateau = (outline.name == "tibia") & (normals(outline.points, False)[:, 0] < 0)
+        at = at[inside_frame(outline.points, phantom.image.pixels.shape, 8) & ~on_plateau]
         grey = ndimage.map_coordinates(phantom.image.pixels.astype(float), np.moveaxis(at, -1, 0), order=5)
         square, linear, _ = np.polyfit((offsets[1:] + offsets[:-1]) / 2, np.diff(grey).T, 2)
         errors = -linear / (2 * square)
         assert abs(np.median(errors)) < 0.03
         assert np.percentile(np.abs(errors), 90) < 0.1
+
+
+@pytest.mark.parametrize("rim", [2, 3.5])
+def test_a_plateaus_outline_lies_on_its_brightest_line_and_its_rim_on_an_edge(rim):
+    phantom = simulate_knee(
+        4, rim=rim, side="right", angle=0, spacing=0.1, noise=0, texture=0, frame=(50, 100)
+    )
+    pixels, offsets = phantom.image.pixels.astype(float), np.linspace(-5, 5, 101)
+    middle = phantom.outlines[1].points[:, 1].mean()
+
+    def read_across(curve):
+        top = curve[(np.abs(curve[:, 1] - middle - 220) < 70) & (curve[:, 0] < 0.7 * len(pixels))]
+        return ndimage.map_coordinates(pixels, np.broadcast_arrays(top[:, :1] + offsets, top[:, 1:]))
+
+    assert np.abs(offsets[read_across(phantom.outlines[1].points).argmax(axis=1)]).max() < 0.6
+    assert (
+        np.abs(offsets[np.gradient(read_across(phantom.rims[0].points), axis=1).argmax(axis=1)]).max() < 0.3
+    )
+    assert 0.7 * rim < phantom.truth["tibiofemoral/rim_distance"] <= rim + 0.01
 
 
 @either

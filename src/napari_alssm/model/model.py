@@ -283,7 +283,8 @@ class Model:
 
         If the `whole` image was searched, the fingers that a hand lacks follow as failed instances.
         """
-        anatomy = self.anatomy if all(each.rims for each in instance_fits) else self.anatomy.without_rims()
-        result = Result(image.name, anatomy, (), image.spacing, image.spacing_source, method, self.identifier)
+        result = Result(
+            image.name, self.anatomy, (), image.spacing, image.spacing_source, method, self.identifier
+        )
         result = replace(result, image_shape=image.pixels.shape)
         return add_instances(result, image, instance_fits, self.template, self.calibration, whole)

@@ -71,12 +71,22 @@ class Posterior:
     prior: SkeletonPrior
     evidence: tuple[Evidence, ...]
 
+    def weigh(self, points: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-likelihood of (bones, points, 2) outlines under all the evidence, and its gradient."""
+        terms = [term(points) for term in self.evidence]
+        return sum(value for value, _ in terms), sum((pulls for _, pulls in terms), np.zeros_like(points))
+
+    def whiten(self, points: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        """`Evidence.whiten` for all the evidence."""
+        roots = [term.whiten(points, jacobian) for term in self.evidence]
+        return np.vstack([np.empty((0, jacobian.shape[-1])), *roots])
+
     def expand(self, parameters: np.ndarray) -> Quadratic:
         """The posterior near some parameters. At the mode this is Laplace's approximation."""
         points, jacobian = self.prior.linearise(parameters)
-        value, gradient, precision = -parameters @ parameters / 2, -parameters, np.eye(len(parameters))
-        for term in self.evidence:
-            (own, pulls), root = term(points), term.whiten(points, jacobian)
-            value, gradient = value + own, gradient + pulls.ravel() @ jacobian.reshape(pulls.size, -1)
-            precision += root.T @ root
-        return Quadratic(parameters, points, jacobian, float(value), gradient, precision)
+        (value, pulls), root = self.weigh(points), self.whiten(points, jacobian)
+        gradient = pulls.ravel() @ jacobian.reshape(pulls.size, -1) - parameters
+        precision = np.eye(len(parameters)) + root.T @ root
+        return Quadratic(
+            parameters, points, jacobian, float(value - parameters @ parameters / 2), gradient, precision
+        )

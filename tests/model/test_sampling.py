@@ -8,6 +8,7 @@ import napari_alssm as alssm
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.phantom.knee import simulate_knee
+from napari_alssm.sampling import hmc
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +101,17 @@ def test_too_small_a_budget_is_for_review(tiny_model, knee, preset, draws):
     result = tiny_model.sample(knee.image, preset=preset, draws=draws)
     assert result.status == "review"
     assert "used all its draws" in result.instances[0].message
+
+
+def test_a_run_that_diverges_says_so(tiny_model, knee, run, monkeypatch):
+    assert run[1][-1].divergences == 0
+    monkeypatch.setattr(hmc, "MOST_ENERGY_ERROR", 0.6)  # a healthy trajectory's is now and then this large
+    snapshots = []
+    result = tiny_model.sample(knee.image, on_draws=snapshots.append)
+    (flag,) = (each for each in result.instances[0].flags if each.code == "not_converged")
+    assert (snapshots[-1].mixed, snapshots[-1].converged, result.status) == (True, False, "review")
+    assert flag.details["divergences"] == snapshots[-1].divergences
+    assert f"{snapshots[-1].divergences} divergences" in flag.message
 
 
 def test_the_paper_preset_needs_no_network(tiny_model, knee):

@@ -1,6 +1,7 @@
 """Both samplers on posteriors that are known exactly."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from napari_alssm.sampling.chains import Schedule, run_chains
 from napari_alssm.sampling.diagnostics import diagnose
 from napari_alssm.sampling.hmc import HamiltonianChain
 from napari_alssm.sampling.random_walk import Block, BlockChain, split_by_variance
+from napari_alssm.sampling.snapshot import Snapshot
 
 COVARIANCE = np.array([[1.0, 0.6, 0.0], [0.6, 2.0, -0.4], [0.0, -0.4, 0.5]])
 MEAN, PRECISION = np.array([1.0, -2.0, 0.5]), np.linalg.inv(COVARIANCE)
@@ -58,6 +60,38 @@ def test_a_curved_and_bounded_posterior_is_recovered(kind, draws):
     x, y, z = sample(kind, banana, draws).reshape(-1, 3).T
     for values, law in ((x, stats.norm), (y - x**2 / 2, stats.norm), (z, stats.halfnorm)):
         assert stats.kstest(values, law.cdf).statistic < 0.04
+
+
+def funnel(position):
+    """Neal's funnel: v is normal with an sd of 3, and the others are normal with a variance of exp(v)."""
+    v, rest = position[0], position[1:]
+    precision = np.exp(min(-v, 300))
+    square = precision * rest @ rest
+    return -(v**2 / 9 + square + len(rest) * v) / 2, np.r_[
+        (square - len(rest)) / 2 - v / 9, -precision * rest
+    ]
+
+
+def summarise_run(density, draws):
+    chains = [HamiltonianChain(density, np.ones(3), rng) for rng in np.random.default_rng(0).spawn(4)]
+    warm_up, batch = run_chains(chains, Schedule(warm_up=200, draws=draws, batch=draws))
+    assert warm_up.divergences == 0
+    traces = {"v": batch.positions[..., 0]}
+    return Snapshot({}, {}, traces, {}, *diagnose(traces), "Sampling", batch.divergences)
+
+
+def test_a_gaussian_has_no_divergences():
+    snapshot = summarise_run(gaussian, 1000)
+    assert (snapshot.divergences, snapshot.converged) == (0, True)
+
+
+def test_a_funnel_whose_neck_is_missed_has_not_converged_even_if_the_chains_agree():
+    snapshot = summarise_run(funnel, 1000)
+    assert np.mean(snapshot.traces["v"] < -4) < stats.norm.cdf(-4 / 3) / 2
+    agreeing = replace(snapshot, rhat={"v": 1.0}, ess={"v": 4000})
+    assert agreeing.mixed
+    assert not agreeing.converged
+    assert replace(agreeing, divergences=1).converged
 
 
 def test_draws_do_not_depend_on_the_number_of_cores(monkeypatch):

@@ -1,9 +1,11 @@
 """The compiled log-density against plain NumPy, closed forms and finite differences."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.stats import norm
 
@@ -18,7 +20,7 @@ from napari_alssm.priors.pose import PosePrior, PoseSlack, learn_pose_prior
 from napari_alssm.priors.skeleton import POINTS, SkeletonPrior
 from napari_alssm.sampling.chains import advance
 from napari_alssm.sampling.hmc import HamiltonianChain
-from napari_alssm.sampling.target import Target, lay_normal_profiles
+from napari_alssm.sampling.target import NormalProfiles, Target
 from napari_alssm.sampling.whitening import find_mode, whiten
 
 ANGLE = 2 * np.pi * np.arange(110) / 110
@@ -26,27 +28,38 @@ CIRCLE = np.column_stack([np.cos(ANGLE), np.sin(ANGLE)])
 GRID = BandGrid(count=16, step=1.0, blur=0.0, stride=1)
 
 
-def make_prior(kind, bones):
-    """A column of round bones of radius 20, each overlapping the next."""
-    rng = np.random.default_rng(0)
+def make_shape(kind, rng, closed=True):
     latent = rng.standard_normal((12, 3))
     shapes = CIRCLE * (1 + 0.03 * np.sin(latent) @ np.cos(np.outer([2, 3, 4], ANGLE)))[..., None]
     if kind == "pdm":
-        shape = learn_point_distribution(shapes, closed=True).truncate(10)
-    else:
-        gplvm = Gplvm(kind, latent, shapes.reshape(12, -1), np.array([0.5, 0.3, 0.1]), 0.01, 1e-5)
-        shape = ImageCurve(LatentShape(gplvm, closed=True), ResidualPrior())
+        return learn_point_distribution(shapes, closed).truncate(10)
+    kernel = kind.removeprefix("bare ")
+    generated = LatentShape(
+        Gplvm(kernel, latent, shapes.reshape(12, -1), np.array([0.5, 0.3, 0.1]), 0.01, 1e-5), closed
+    )
+    return ImageCurve(generated, ResidualPrior()) if kernel == kind else generated
+
+
+def make_prior(kind, bones, seed=0):
+    """A column of round bones of radius 20, each overlapping the next."""
+    rng = np.random.default_rng(seed)
+    shape = make_shape(kind, rng)
     jitter = rng.standard_normal((2, 30, bones, 2)) @ [1, 1j]
     pose = learn_pose_prior(20 * np.exp(0.02 * jitter[0]), 35 + 37 * np.arange(bones) + 35j + jitter[1] / 2)
     return SkeletonPrior(pose, (shape,) * bones)
 
 
-def make_edges(prior):
-    rng, points = np.random.default_rng(1), prior.points(np.zeros(prior.size))
+def make_edges(prior, seed=1):
+    rng, points = np.random.default_rng(seed), prior.points(np.zeros(prior.size))
     used = rng.random(points.shape[:2]) < 0.9
     targets = points + 0.1 * rng.standard_normal(points.shape)
     edges = EdgeEvidence(targets, normals(points, True), 2.0 * used, link_neighbours(points, used, 8.0))
-    return edges, lay_normal_profiles(points, edges.normals, [edges])
+    return edges, NormalProfiles(points, edges.normals)
+
+
+def make_target(prior, **options):
+    edges, profiles = make_edges(prior)
+    return Target(Posterior(prior, (edges,)), profiles, **options)
 
 
 def make_bands(mean, variance, attenuation=0.3):
@@ -65,25 +78,80 @@ def lay_random_bands(prior):
 PRIORS = pytest.mark.parametrize(("kind", "bones"), [("pdm", 2), ("ard", 3), ("linear", 1)])
 
 
-@PRIORS
-def test_it_is_the_posterior_that_the_fit_uses(kind, bones):
-    prior = make_prior(kind, bones)
-    edges, normal_profiles = make_edges(prior)
-    target, posterior = Target(prior, normal_profiles), Posterior(prior, (edges,))
-    one, other = np.random.default_rng(3).standard_normal((2, prior.size))
+KINDS = ["ard", "bare ard", "linear", "bare linear", "pdm"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(
+    st.lists(st.sampled_from(KINDS), max_size=3),
+    st.booleans(),
+    st.integers(0, 2),
+    st.floats(0.1, 3),
+    st.integers(0, 10**6),
+)
+def test_it_is_the_posterior_that_the_fit_uses(kind, others, closed, terms, spread, seed):
+    """For any mixture of shape priors, any number of evidence terms, and far out in the tails."""
+    rng = np.random.default_rng(seed)
+    shapes = tuple(make_shape(each, rng, closed) for each in (kind, *others))
+    prior = replace(make_prior("pdm", len(shapes), seed), shapes=shapes)
+    origins, directions = profiles = make_edges(prior)[1]
+    posterior = Posterior(prior, tuple(make_edges(prior, seed + number)[0] for number in range(terms)))
+    target, (one, other) = Target(posterior, profiles), spread * rng.standard_normal((2, prior.size))
     near = posterior.expand(one)
-    assert Target(prior).outlines(one) == pytest.approx(prior.points(one))
-    assert target(one)[0] - target(other)[0] == pytest.approx(near.value - posterior.expand(other).value)
+    assert target(one)[0] - target(other)[0] == pytest.approx(
+        near.value - posterior.expand(other).value, rel=1e-8
+    )
     assert target(one)[1] == pytest.approx(near.gradient, rel=1e-6, abs=1e-6)
     assert target.expand(one)[0] == pytest.approx(near.precision, abs=1e-6)
+    offsets = np.sum((near.points - origins) * directions, axis=-1, keepdims=True)
+    np.testing.assert_allclose(target.outlines(one), origins + offsets * directions, atol=1e-8)
+    np.testing.assert_allclose(Target(Posterior(prior, ())).outlines(one), near.points, atol=1e-8)
+
+
+def disguise(part):
+    """The same values in a subclass, which could compute anything from them."""
+    return type("Custom", (type(part),), {})(*(getattr(part, each.name) for each in fields(part)))
+
+
+def test_a_prior_with_no_compiled_form_is_refused():
+    prior, pdm = make_prior("ard", 1), make_prior("pdm", 1).shapes[0]
+    curve, generated = prior.shapes[0], prior.shapes[0].generated
+    shapes = [
+        disguise(pdm),
+        disguise(curve),
+        replace(curve, generated=disguise(generated)),
+        replace(generated, gplvm=disguise(generated.gplvm)),
+        replace(generated, gplvm=replace(generated.gplvm, kernel="Custom")),
+    ]
+    for unknown in (
+        disguise(prior),
+        replace(prior, pose=disguise(prior.pose)),
+        *(replace(prior, shapes=(each,)) for each in shapes),
+    ):
+        with pytest.raises((TypeError, ValueError), match=r"no compiled form .*Custom"):
+            Target(Posterior(unknown, ()))(np.zeros(unknown.size))
+
+
+def test_evidence_that_is_not_gaussian_along_the_profiles_is_refused():
+    prior = make_prior("pdm", 1)
+    edges, profiles = make_edges(prior)
+    for term, lines, cause in [
+        (disguise(edges), profiles, "no compiled form"),
+        (edges, None, "normal profiles"),
+        (replace(edges, normals=np.roll(edges.normals, 1, axis=1)), profiles, "normal profiles"),
+        (replace(edges, links=np.full_like(edges.links, 0.5)), profiles, "linked"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=cause):
+            Target(Posterior(prior, (term,)), lines)(np.zeros(prior.size))
 
 
 @PRIORS
 @pytest.mark.parametrize("along_profiles", [True, False])
 def test_the_gradient_matches_finite_differences(kind, bones, along_profiles):
     prior = make_prior(kind, bones)
-    target = Target(prior, bands=lay_random_bands(prior), uniform_position=not along_profiles)
-    target = replace(target, normal_profiles=make_edges(prior)[1]) if along_profiles else target
+    target = make_target(prior, bands=lay_random_bands(prior))
+    if not along_profiles:
+        target = Target(Posterior(prior, ()), bands=target.bands, uniform_position=True)
     start = np.random.default_rng(4).uniform(-0.5, 0.5, target.size)
     for density, position in ((target, start), (whiten(target, start), start / 50)):  # both inside the frame
         steps = 1e-7 * np.eye(target.size)
@@ -93,7 +161,7 @@ def test_the_gradient_matches_finite_differences(kind, bones, along_profiles):
 
 def test_there_is_no_density_outside_the_rectangle_or_at_a_negative_contrast():
     prior = make_prior("pdm", 2)
-    target = Target(prior, bands=lay_random_bands(prior), uniform_position=True)
+    target = Target(Posterior(prior, ()), bands=lay_random_bands(prior), uniform_position=True)
     axes = np.eye(target.size)
     assert np.isfinite(target(0.99 * axes[1])[0])
     assert target(1.01 * axes[1])[0] == target(-10 * axes[-1])[0] == -np.inf
@@ -102,8 +170,8 @@ def test_there_is_no_density_outside_the_rectangle_or_at_a_negative_contrast():
 def test_sampled_outlines_stay_on_a_curved_edge_though_the_bone_may_turn():
     prior = make_prior("pdm", 1)
     prior = replace(prior, pose=prior.pose.loosen(PoseSlack()))
-    edges, normal_profiles = make_edges(prior)
-    target = Target(prior, normal_profiles)
+    target = make_target(prior)
+    (edges,) = target.posterior.evidence
     whitened = whiten(target, find_mode(target, np.zeros(prior.size)))
     chain = HamiltonianChain(whitened, np.zeros(prior.size), np.random.default_rng(0))
     advance(chain, 100, adapt=True)
@@ -157,14 +225,14 @@ def test_the_four_regions_follow_table_1(gap):
     prior = lay_straight_bones(gap)
     points, used = prior.points(np.zeros(8)), np.ones((2, POINTS), bool)
     bands = make_bands(mean, variance, attenuation).lay_on(pixels, points, used, (False, False), weight=7)
-    value = Target(prior, bands=bands)(np.r_[np.zeros(8), 1.0, 2.0])[0]
+    value = Target(Posterior(prior, ()), bands=bands)(np.r_[np.zeros(8), 1.0, 2.0])[0]
     assert value + 2.5 == pytest.approx(7 * np.average(densities, weights=shares))
 
 
 @PRIORS
 def test_whitening_starts_at_the_mode_and_changes_every_volume_alike(kind, bones):
     prior = make_prior(kind, bones)
-    target = Target(prior, make_edges(prior)[1])
+    target = make_target(prior)
     mode = find_mode(target, np.zeros(prior.size))
     whitened = whiten(target, mode)
     assert whitened.parameters(0 * mode) == pytest.approx(mode, abs=1e-8)

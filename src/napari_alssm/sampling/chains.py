@@ -31,6 +31,9 @@ def decide(log_ratio: float, rng: np.random.Generator) -> tuple[bool, float]:
 
 
 class Chain(Protocol):
+    divergences: int
+    """How many of its steps without `adapt` have diverged."""
+
     def step(self, adapt: bool) -> State:
         """One transition. With `adapt` it also tunes itself, so the state is not a draw of the target."""
 
@@ -49,12 +52,16 @@ class Schedule:
 
 
 class Batch(NamedTuple):
-    """(chains, draws, size) positions, their log-densities, and the share of the schedule that is done."""
+    """(chains, draws, size) positions, their log-densities, and the share of the schedule that is done.
+
+    `divergences` counts those of all chains since the warm-up ended.
+    """
 
     positions: np.ndarray
     log_densities: np.ndarray
     warming: bool
     done: float
+    divergences: int
 
 
 def advance(chain: Chain, steps: int, adapt: bool, thin: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -73,4 +80,5 @@ def run_chains(chains: Sequence[Chain], schedule: Schedule) -> Iterator[Batch]:
             jobs = [pool.submit(advance, chain, steps, warming, schedule.thin) for chain in chains]
             positions, log_densities = zip(*(job.result() for job in jobs), strict=True)
             done += steps
-            yield Batch(np.array(positions), np.array(log_densities), warming, done / total)
+            divergences = sum(chain.divergences for chain in chains)
+            yield Batch(np.array(positions), np.array(log_densities), warming, done / total, divergences)

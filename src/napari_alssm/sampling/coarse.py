@@ -11,6 +11,7 @@ from napari_alssm.evidence.view import View, pad_shape
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.geometry.similarity import Similarity, fit_similarity, to_complex
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.posterior import Posterior
 from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.priors.template import Template
@@ -89,7 +90,7 @@ def search_coarsely(
             evidence = bands.lay_on(
                 sign * pixels, template.points, template.usual, template.closed, COARSE_WEIGHT
             )
-            target = Target(prior, bands=evidence, uniform_position=True)
+            target = Target(Posterior(prior, ()), bands=evidence, uniform_position=True)
             state = _climb(target, rng)
             if view.mirrored not in best or state.log_density > best[view.mirrored].log_density:
                 best[view.mirrored] = _turn_upright(view, sign, template, target, state)

@@ -1,10 +1,15 @@
-"""Whether chains have converged: rank-normalised split R-hat, and the bulk effective sample size."""
+"""Whether chains have converged: rank-normalised split R-hat, bulk effective sample size and divergences."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
+MOST_DIVERGENT = 0.01
+"""The share of trajectories that may diverge, which is roughly the share of the posterior that they miss.
+
+At `LEAST_ESS`, the 5% that lie beyond each end of an interval are themselves known only to about this much.
+"""
 FEWEST_DRAWS = 8
 
 

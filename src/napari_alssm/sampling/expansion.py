@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_alssm.priors.gplvm import Gplvm
 from napari_alssm.priors.latent import ImageCurve, LatentShape, upsampling_matrix
+from napari_alssm.priors.pdm import PointDistribution
+from napari_alssm.priors.pose import PosePrior
 from napari_alssm.priors.skeleton import POINTS, ShapePrior, SkeletonPrior
 
 
@@ -33,18 +36,35 @@ class Expansion(NamedTuple):
     relevance: np.ndarray
 
 
+def _check_type(part: object, *known: type) -> None:
+    """Refuse any other class, even a subclass, which may give other outlines."""
+    if type(part) not in known:
+        raise TypeError(f"The samplers have no compiled form of the prior {type(part).__name__}.")
+
+
+def _find_curved_part(shape: ShapePrior) -> LatentShape | None:
+    """The ARD GPLVM with which a shape's parameters begin, if any. In all others it is exactly linear."""
+    generated = shape.generated if type(shape) is ImageCurve else shape
+    _check_type(generated, LatentShape, PointDistribution)
+    if not isinstance(generated, LatentShape):
+        return None
+    _check_type(generated.gplvm, Gplvm)
+    if generated.gplvm.kernel not in ("ard", "linear"):
+        raise ValueError(f"The samplers have no compiled form of the kernel '{generated.gplvm.kernel}'.")
+    return generated if generated.gplvm.kernel == "ard" else None
+
+
 def _expand_shape(shape: ShapePrior) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, bases, centres and relevances. Every shape but the ARD GPLVM's is linear."""
-    origin = np.zeros(shape.size)
-    mean, bases = shape.points(origin).ravel(), shape.jacobian(origin).reshape(2 * POINTS, -1).T
-    generated = shape.generated if isinstance(shape, ImageCurve) else shape
-    if not isinstance(generated, LatentShape) or generated.gplvm.kernel == "linear":
-        return mean, bases, np.empty((0, 0)), np.empty(0)
-    gplvm = generated.gplvm
+    """The mean, bases, centres and relevances."""
+    curved, origin = _find_curved_part(shape), np.zeros(shape.size)
+    bases = shape.jacobian(origin).reshape(2 * POINTS, -1).T
+    if curved is None:
+        return shape.points(origin).ravel(), bases, np.empty((0, 0)), np.empty(0)
+    gplvm, upsample = curved.gplvm, upsampling_matrix(curved.closed)
     landmarks = gplvm.signal * gplvm.weights.reshape(len(gplvm.latent), -1, 2)
-    radial = (upsampling_matrix(generated.closed) @ landmarks).reshape(len(landmarks), -1)
-    mean = mean - np.exp(-(gplvm.latent**2) @ gplvm.relevance / 2) @ radial
-    return mean, np.vstack([radial, bases[generated.size :]]), gplvm.latent, gplvm.relevance
+    radial = (upsample @ landmarks).reshape(len(landmarks), -1)
+    mean = shape.points(origin).ravel() - np.exp(-(gplvm.latent**2) @ gplvm.relevance / 2) @ radial
+    return mean, np.vstack([radial, bases[curved.size :]]), gplvm.latent, gplvm.relevance
 
 
 def _stack(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -55,7 +75,9 @@ def _stack(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def expand(prior: SkeletonPrior, uniform_position: bool = False) -> Expansion:
-    """The arrays that give the same outlines as `prior`."""
+    """The arrays that give the same outlines as `prior`. A prior that they cannot hold is refused."""
+    _check_type(prior, SkeletonPrior)
+    _check_type(prior.pose, PosePrior)
     means, bases, centres, relevance = zip(*map(_expand_shape, prior.shapes), strict=True)
     counts = [
         (block.start, latent.shape[1], block.stop - block.start - latent.shape[1], len(latent))

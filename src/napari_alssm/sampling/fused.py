@@ -1,5 +1,6 @@
 """The samplers' log-density and its gradient, from parameters to pixels and back, in one compiled call.
 
+It is the twin of `posterior.py`, and a property test ties the two together.
 Points are complex (row + i·column), and so are gradients by points.
 """
 
@@ -15,7 +16,7 @@ from napari_alssm.sampling.expansion import Expansion
 LEAST_CONTRAST = 0.05
 
 
-class NormalProfiles(NamedTuple):
+class ProfileEvidence(NamedTuple):
     """Lines on which the points stay, and Gaussian evidence of their offsets u along them.
 
     `origins` and `directions` are (bones, points); with no bones, points move freely. The log-likelihood is
@@ -71,7 +72,7 @@ def _inner(one: np.ndarray, other: np.ndarray) -> float:
 
 
 @compiled
-def _place(parameters: np.ndarray, prior: Expansion, normal_profiles: NormalProfiles) -> tuple:
+def _place(parameters: np.ndarray, prior: Expansion, edges: ProfileEvidence) -> tuple:
     """The outlines; then what `_pull_back` needs: points about their bone's centre, features and poses."""
     bones, size = len(prior.bases), len(prior.pose_mean)
     pose = np.empty(size)
@@ -98,8 +99,8 @@ def _place(parameters: np.ndarray, prior: Expansion, normal_profiles: NormalProf
         for i in range(arms.shape[1]):
             arms[bone, i] = local[bone] * complex(shape[2 * i], shape[2 * i + 1])
             points[bone, i] = arms[bone, i] + local[bones + bone] + complex(pose[0], pose[1])
-            if len(normal_profiles.origins):
-                origin, direction = normal_profiles.origins[bone, i], normal_profiles.directions[bone, i]
+            if len(edges.origins):
+                origin, direction = edges.origins[bone, i], edges.directions[bone, i]
                 points[bone, i] = origin + direction * _dot(points[bone, i] - origin, direction)
     return points, arms, features, local, whole
 
@@ -134,24 +135,20 @@ def _pull_back(
 
 
 @compiled
-def _weigh_profiles(points: np.ndarray, normal_profiles: NormalProfiles, pulls: np.ndarray) -> float:
+def _weigh_profiles(points: np.ndarray, edges: ProfileEvidence, pulls: np.ndarray) -> float:
     """The Gaussian evidence. Adds its gradient to `pulls`, and keeps only their part along the profiles."""
     count, total = points.shape[1], 0.0
     offsets = np.empty(points.size)
     for row in range(points.size):
         bone, i = row // count, row % count
-        offsets[row] = _dot(
-            points[bone, i] - normal_profiles.origins[bone, i], normal_profiles.directions[bone, i]
-        )
+        offsets[row] = _dot(points[bone, i] - edges.origins[bone, i], edges.directions[bone, i])
     for bone in range(len(points)):
         for i in range(count):
-            row, product, direction = bone * count + i, 0.0, normal_profiles.directions[bone, i]
-            for entry in range(normal_profiles.starts[row], normal_profiles.starts[row + 1]):
-                product += normal_profiles.values[entry] * offsets[normal_profiles.columns[entry]]
-            total += offsets[row] * (normal_profiles.slope[row] - product / 2)
-            pulls[bone, i] = direction * (
-                _dot(pulls[bone, i], direction) + normal_profiles.slope[row] - product
-            )
+            row, product, direction = bone * count + i, 0.0, edges.directions[bone, i]
+            for entry in range(edges.starts[row], edges.starts[row + 1]):
+                product += edges.values[entry] * offsets[edges.columns[entry]]
+            total += offsets[row] * (edges.slope[row] - product / 2)
+            pulls[bone, i] = direction * (_dot(pulls[bone, i], direction) + edges.slope[row] - product)
     return total
 
 
@@ -311,7 +308,7 @@ def _weigh_bands(
 
 @compiled
 def evaluate(
-    parameters: np.ndarray, prior: Expansion, normal_profiles: NormalProfiles, bands: BandEvidence
+    parameters: np.ndarray, prior: Expansion, edges: ProfileEvidence, bands: BandEvidence
 ) -> tuple[float, np.ndarray]:
     """The log-density, up to a constant, and its gradient. With bands, the last parameters are β and γ."""
     total, gradient = 0.0, np.zeros(len(parameters))
@@ -321,7 +318,7 @@ def evaluate(
                 return -np.inf, gradient
         else:
             total, gradient[k] = total - parameters[k] ** 2 / 2, -parameters[k]
-    placed = _place(parameters, prior, normal_profiles)
+    placed = _place(parameters, prior, edges)
     pulls = np.zeros(placed[0].shape, np.complex128)
     if len(bands.profiles):
         brightness = bands.levels[0] + bands.levels_sd[0] * parameters[-2]
@@ -332,8 +329,8 @@ def evaluate(
         total += value
         gradient[-2] += bands.levels_sd[0] * by_brightness
         gradient[-1] += bands.levels_sd[1] * by_contrast
-    if len(normal_profiles.origins):
-        total += _weigh_profiles(placed[0], normal_profiles, pulls)
+    if len(edges.origins):
+        total += _weigh_profiles(placed[0], edges, pulls)
     _pull_back(pulls, parameters, prior, placed, gradient)
     return total, gradient
 
@@ -359,12 +356,12 @@ def evaluate_whitened(
     axes: np.ndarray,
     bends: np.ndarray,
     prior: Expansion,
-    normal_profiles: NormalProfiles,
+    edges: ProfileEvidence,
     bands: BandEvidence,
 ) -> tuple[float, np.ndarray]:
     """`evaluate` at a position, with the gradient by that position."""
     parameters, by_position = unwhiten(position, origin, axes, bends, prior), np.empty(len(position))
-    value, gradient = evaluate(parameters, prior, normal_profiles, bands)
+    value, gradient = evaluate(parameters, prior, edges, bands)
     for bone in range(len(bends)):
         for f in range(prior.counts[bone, 3]):
             by_log = _inner(gradient, bends[bone, f]) * _radial(parameters, prior, bone, f)
@@ -375,11 +372,11 @@ def evaluate_whitened(
 
 
 @compiled
-def trace_outlines(parameters: np.ndarray, prior: Expansion, normal_profiles: NormalProfiles) -> np.ndarray:
+def trace_outlines(parameters: np.ndarray, prior: Expansion, edges: ProfileEvidence) -> np.ndarray:
     """The (draws, bones, points) outlines that the density sees for (draws, size) parameters."""
     outlines = np.empty((len(parameters), len(prior.bases), prior.means.shape[1] // 2), np.complex128)
     for draw in range(len(parameters)):
-        points = _place(parameters[draw], prior, normal_profiles)[0]
+        points = _place(parameters[draw], prior, edges)[0]
         for bone in range(len(points)):
             for i in range(points.shape[1]):
                 outlines[draw, bone, i] = points[bone, i]

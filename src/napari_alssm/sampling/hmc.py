@@ -10,8 +10,8 @@ ACCEPTANCE = 0.8
 DURATIONS = 1.2, 2.4
 """A standard normal forgets its start after π / 2. A random duration also serves wider directions."""
 MOST_LEAPS = 64
-DIVERGED = 1e6
-"""A trajectory whose log-density falls this far has left the support, or has become unstable."""
+MOST_ENERGY_ERROR = 1000.0
+"""A trajectory whose energy rises by more has diverged: it is unstable, or has left the support."""
 
 
 class HamiltonianChain:
@@ -21,6 +21,7 @@ class HamiltonianChain:
         self.density, self.rng, self.state = density, rng, evaluate_at(density, start)
         self.step_size = self._trial_size = self._first_size = len(start) ** -0.25
         self._adaptations, self._shortfall = 0, 0.0
+        self.divergences = 0
 
     def step(self, adapt: bool) -> State:
         duration = self.rng.uniform(*DURATIONS)
@@ -32,10 +33,12 @@ class HamiltonianChain:
             self.state = proposal
         if adapt:
             self._adapt(probability)
+        else:
+            self.divergences += log_ratio == -math.inf
         return self.state
 
     def _leap(self, size: float, leaps: int) -> tuple[State, float]:
-        """The trajectory's end, and the energy that it lost."""
+        """The trajectory's end, and the energy that it lost: −∞ if it diverged."""
         position, value, gradient = self.state
         momentum = self.rng.standard_normal(len(position))
         energy = momentum @ momentum / 2 - value
@@ -43,11 +46,12 @@ class HamiltonianChain:
         for _ in range(leaps):
             position = position + move
             value, gradient = self.density(position)
-            if not value > self.state.log_density - DIVERGED:
-                return self.state, -math.inf
             move += size**2 * gradient
-        momentum = move / size - size / 2 * gradient
-        return State(position, value, gradient), float(energy + value - momentum @ momentum / 2)
+            momentum = move / size - size / 2 * gradient
+            lost = float(energy + value - momentum @ momentum / 2)
+            if not lost > -MOST_ENERGY_ERROR:
+                return self.state, -math.inf
+        return State(position, value, gradient), lost
 
     def _adapt(self, probability: float) -> None:
         self._adaptations += 1

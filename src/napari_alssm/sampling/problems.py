@@ -25,7 +25,7 @@ from napari_alssm.priors.template import Template
 from napari_alssm.sampling.coarse import Placement, search_coarsely
 from napari_alssm.sampling.seise import SeiseModel
 from napari_alssm.sampling.settings import EvidenceChoice, PriorChoice
-from napari_alssm.sampling.target import Target, lay_normal_profiles
+from napari_alssm.sampling.target import NormalProfiles, Target
 from napari_alssm.sampling.whitening import find_mode
 
 STATED_SIDE = 0.1
@@ -95,7 +95,7 @@ def pose_near_fit(
             detection.pixels, points, used, template.closed, model.seise.weight, overlap
         )
     edges = () if evidence == "bands" else fit.posterior.evidence
-    target = Target(skeleton, lay_normal_profiles(points, fit.normal_profiles, edges), bands)
+    target = Target(Posterior(skeleton, edges), NormalProfiles(points, fit.normal_profiles), bands)
     mode = find_mode(target, start)
     return Problem(target, mode, mode, detection, fit.visible)
 
@@ -115,7 +115,7 @@ def _pose_at(model: ModelParts, placement: Placement, prior: PriorChoice, overla
     if used.sum(axis=1).min() < 20:
         return None
     bands = seise.bands.lay_on(placement.pixels, points, used, template.closed, seise.weight, overlap)
-    target = Target(skeleton, bands=bands, uniform_position=True)
+    target = Target(Posterior(skeleton, ()), bands=bands, uniform_position=True)
     mode = find_mode(target, start)
     points = target.outlines(mode)
     profiles = read_profiles(placement.pixels, points, template.normals(points))
@@ -156,7 +156,7 @@ def summarise_draws(model: ModelParts, problem: Problem, parameters: np.ndarray)
     )
     normals = template.normals(mean)
     picked = np.linspace(0, len(parameters) - 1, min(SAMPLES, len(parameters))).astype(int)
-    if len(target.normal_profiles.origins):
+    if target.profiles is not None:
         parts = [np.sum((target.outlines(part) - mean) * normals, axis=-1) for part in _split(parameters)]
         offsets = np.concatenate(parts)
         sd, offsets = offsets.std(axis=0), offsets[picked]

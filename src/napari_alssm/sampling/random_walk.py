@@ -35,6 +35,8 @@ def split_by_variance(variances: np.ndarray, count: int, first: int = 0) -> list
 class BlockChain:
     """A step is one sweep through the blocks. Their proposals' sd adapt during the burn-in only."""
 
+    divergences = 0  # it follows no trajectory
+
     def __init__(
         self, density: LogDensity, start: np.ndarray, rng: np.random.Generator, blocks: Sequence[Block]
     ) -> None:

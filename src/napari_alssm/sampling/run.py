@@ -96,6 +96,7 @@ class Tally:
             dict.fromkeys(self.traces, "px") | {key: unit for key, (_, unit) in measured.items()},
             *((unknown, unknown) if batch.warming else diagnose(self.traces)),
             stage="Warming up" if batch.warming else "Sampling",
+            divergences=batch.divergences,
         )
         towards = min(snapshot.least_ess / LEAST_ESS, (MOST_RHAT - 1) / max(snapshot.worst_rhat - 1, 1e-9))
         return replace(snapshot, fraction=float(np.fmax(batch.done, np.minimum(towards, 1))))
@@ -129,9 +130,17 @@ class Tally:
 def _flag_convergence(snapshot: Snapshot, stopped: bool) -> list[Flag]:
     if snapshot.converged:
         return []
-    figures = f" (R-hat {snapshot.worst_rhat:.3f}, ESS {snapshot.least_ess:.0f})"
-    ending = "was stopped" if stopped else "used all its draws"
-    details = {"ending": ending, "figures": figures if np.isfinite(snapshot.worst_rhat) else ""}
+    figures = [f"R-hat {snapshot.worst_rhat:.3f}", f"ESS {snapshot.least_ess:.0f}"]
+    figures = figures if np.isfinite(snapshot.worst_rhat) else []
+    if snapshot.divergences:
+        figures.append(
+            f"{snapshot.divergences} {'divergence' if snapshot.divergences == 1 else 'divergences'}"
+        )
+    details = {
+        "ending": "gave up" if snapshot.mixed else "was stopped" if stopped else "used all its draws",
+        "figures": f" ({', '.join(figures)})" if figures else "",
+        "divergences": snapshot.divergences,
+    }
     return [Flag("not_converged", "review", "value", details)]
 
 
@@ -175,7 +184,7 @@ def _run_to_convergence(
         snapshot = tally.add(batch)
         fraction = max(fraction, snapshot.fraction)
         observer.tell(snapshot, (number + fraction) / count)
-        if observer.stopped or snapshot.converged:
+        if observer.stopped or snapshot.mixed:
             break
     flags = _flag_convergence(snapshot, observer.stopped)
     if settings.method not in model.calibration.variance_factors:

@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 
 from napari_alssm.progress import Progress, ProgressCallback
-from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT
+from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_DIVERGENT, MOST_RHAT
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Snapshot:
         start afresh when the warm-up ends.
     rhat, ess
         Of each trace; NaN during the warm-up.
+    divergences
+        The Hamiltonian trajectories that have diverged since the warm-up, in all chains.
     fraction
         An estimate of the share of the run that is done.
     """
@@ -34,6 +36,7 @@ class Snapshot:
     rhat: dict[str, float]
     ess: dict[str, float]
     stage: str
+    divergences: int = 0
     fraction: float = 0.0
 
     @property
@@ -45,8 +48,19 @@ class Snapshot:
         return float(np.fmin.reduce([np.nan, *self.ess.values()]))
 
     @property
-    def converged(self) -> bool:
+    def diverges(self) -> bool:
+        """Whether so many trajectories diverged that the draws may miss a part of the posterior."""
+        draws = max((trace.size for trace in self.traces.values()), default=0)
+        return self.divergences > MOST_DIVERGENT * draws
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the chains agree and have drawn enough. More draws do not mend divergences."""
         return self.worst_rhat <= MOST_RHAT and self.least_ess >= LEAST_ESS
+
+    @property
+    def converged(self) -> bool:
+        return self.mixed and not self.diverges
 
 
 DrawsCallback = Callable[[Snapshot], None]

@@ -1,40 +1,58 @@
-"""The posterior as the samplers take it: compiled, with its outlines on normal profiles."""
+"""A `Posterior` as the samplers take it: compiled, with its outlines on normal profiles.
 
-from collections.abc import Sequence
+The compiled density equals the plain one up to a constant. What it cannot represent exactly is refused.
+"""
+
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from napari_alssm.evidence.bands import BandEvidence, measure_information
-from napari_alssm.evidence.edges import along_normals
+from napari_alssm.evidence.edges import EdgeEvidence, along_normals
 from napari_alssm.geometry.outline import normals
 from napari_alssm.geometry.similarity import to_complex, to_points
-from napari_alssm.posterior import Evidence
+from napari_alssm.posterior import Evidence, Posterior
 from napari_alssm.priors.skeleton import SkeletonPrior
 from napari_alssm.sampling.expansion import Expansion, expand
-from napari_alssm.sampling.fused import NormalProfiles, evaluate, trace_outlines
-
-NO_NORMAL_PROFILES = NormalProfiles(
-    *np.empty((2, 0, 0), complex), *np.empty((2, 0)), *np.empty((2, 0), np.int32)
-)
+from napari_alssm.sampling.fused import ProfileEvidence, evaluate, trace_outlines
 
 
-def lay_normal_profiles(
-    points: np.ndarray, directions: np.ndarray, evidence: Sequence[Evidence]
-) -> NormalProfiles:
-    """A `Fit`'s normal profiles through (bones, points, 2) outlines, with Gaussian `evidence` along them."""
-    size = points[..., 0].size
-    jacobian = directions[..., None] * np.eye(size).reshape(*points.shape[:2], 1, size)
-    slope, precision = np.zeros(size), sparse.csr_array((size, size))
-    for term in evidence:
-        root = sparse.csr_array(term.whiten(points, jacobian))
-        slope += np.sum(term(points)[1] * directions, axis=-1).ravel()
-        precision = precision + root.T @ root
-    template = (indices.astype(np.int32) for indices in (precision.indices, precision.indptr))
-    return NormalProfiles(
-        to_complex(points).copy(), to_complex(directions).copy(), slope, precision.data, *template
+class NormalProfiles(NamedTuple):
+    """The lines on which points stay: (bones, points, 2) origins, and unit directions."""
+
+    origins: np.ndarray
+    directions: np.ndarray
+
+
+def _check_quadratic(term: Evidence, profiles: NormalProfiles | None) -> None:
+    """Refuse evidence that is not exactly a Gaussian in the points' offsets along the profiles."""
+    if type(term) is not EdgeEvidence:
+        raise TypeError(f"The samplers have no compiled form of the evidence {type(term).__name__}.")
+    used = term.weights > 0
+    if profiles is None or not np.allclose(term.normals[used], profiles.directions[used], rtol=0, atol=1e-12):
+        raise ValueError("The samplers need edges whose normals are the normal profiles.")
+    if term.links[~used].any():
+        raise ValueError("The samplers need edges whose errors are linked only where there is evidence.")
+
+
+def _compile_evidence(posterior: Posterior, profiles: NormalProfiles | None) -> ProfileEvidence:
+    for term in posterior.evidence:
+        _check_quadratic(term, profiles)
+    origins, directions = profiles or np.empty((2, 0, 0, 2))
+    size = origins[..., 0].size
+    by_offset = directions[..., None] * np.eye(size).reshape(*origins.shape[:2], 1, size)
+    root = sparse.csr_array(posterior.whiten(origins, by_offset))
+    precision = sparse.csr_array((size, size)) + root.T @ root
+    return ProfileEvidence(
+        to_complex(origins).copy(),
+        to_complex(directions).copy(),
+        np.sum(posterior.weigh(origins)[1] * directions, axis=-1).ravel(),
+        precision.data,
+        precision.indices.astype(np.int32),
+        precision.indptr.astype(np.int32),
     )
 
 
@@ -42,11 +60,12 @@ def lay_normal_profiles(
 class Target:
     """A log-density of the prior's parameters and then, with bands, of brightness and contrast.
 
-    Each is standard normal under the prior, but for a `uniform_position`, which runs from −1 to 1.
+    Each is standard normal under the prior, but for a `uniform_position`, which runs from −1 to 1. Without
+    `profiles` the points move freely. The bands' likelihood exists only in compiled form.
     """
 
-    prior: SkeletonPrior
-    normal_profiles: NormalProfiles = NO_NORMAL_PROFILES
+    posterior: Posterior
+    profiles: NormalProfiles | None = None
     bands: BandEvidence = field(default_factory=BandEvidence)
     uniform_position: bool = False
 
@@ -54,40 +73,41 @@ class Target:
     def expansion(self) -> Expansion:
         return expand(self.prior, self.uniform_position)
 
+    @cached_property
+    def edges(self) -> ProfileEvidence:
+        return _compile_evidence(self.posterior, self.profiles)
+
+    @property
+    def prior(self) -> SkeletonPrior:
+        return self.posterior.prior
+
     @property
     def size(self) -> int:
         return self.prior.size + len(self.bands.levels)
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The log-density, up to a constant, and its gradient."""
-        return evaluate(parameters, self.expansion, self.normal_profiles, self.bands)
+        return evaluate(parameters, self.expansion, self.edges, self.bands)
 
     def outlines(self, parameters: np.ndarray) -> np.ndarray:
         """The (..., bones, points, 2) outlines of (..., size) parameters."""
         flat = np.array(parameters.reshape(-1, self.size), order="C")
-        points = to_points(trace_outlines(flat, self.expansion, self.normal_profiles))
+        points = to_points(trace_outlines(flat, self.expansion, self.edges))
         return points.reshape(*parameters.shape[:-1], *points.shape[1:])
 
     def expand(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The Gauss-Newton precision, and its (bones, points, 2, size) part between points and parameters.
 
-        The bands count with their expected information.
+        The bands count with their expected information. It only guides a sampler.
         """
-        normal_profiles, geometric = self.normal_profiles, parameters[: self.prior.size]
-        along_profiles = len(normal_profiles.origins) > 0
+        edges, geometric = self.edges, parameters[: self.prior.size]
         points, jacobian = self.prior.linearise(geometric)
-        directions = to_points(normal_profiles.directions) if along_profiles else normals(points, False)
+        directions = self.profiles.directions if self.profiles else normals(points, False)
         moves = along_normals(jacobian, directions).reshape(-1, len(geometric))
         moves = np.pad(moves, [(0, 0), (0, self.size - len(geometric))])
         of_points, of_levels = measure_information(self.bands, directions.shape[:2])
         pulls = of_points.reshape(-1, 1) * moves
-        if along_profiles:
-            pulls += (
-                sparse.csr_array(
-                    (normal_profiles.values, normal_profiles.columns, normal_profiles.starts),
-                    (len(moves),) * 2,
-                )
-                @ moves
-            )
+        if self.profiles:
+            pulls += sparse.csr_array((edges.values, edges.columns, edges.starts), (len(moves),) * 2) @ moves
         precision = np.diag(1 + np.r_[np.zeros(len(geometric)), of_levels]) + moves.T @ pulls
         return precision, directions[..., None] * pulls.reshape(*points.shape[:2], 1, -1)

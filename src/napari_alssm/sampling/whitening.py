@@ -25,7 +25,7 @@ class Whitened:
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         target = self.target
         frame = self.origin, self.axes, self.bends
-        return evaluate_whitened(position, *frame, target.expansion, target.normal_profiles, target.bands)
+        return evaluate_whitened(position, *frame, target.expansion, target.edges, target.bands)
 
     def parameters(self, positions: np.ndarray) -> np.ndarray:
         """The target's own (..., size) parameters."""

@@ -118,9 +118,10 @@ def test_diagnostics_match_an_autoregression_and_notice_disagreement():
         "sometimes": np.where(noise > 1, np.nan, noise),
         "one chain lacks it": np.vstack([noise[:3], np.full(5000, np.nan)]),
         "never": noise * np.nan,
+        "closed": 0 * noise,
         "stuck": np.ones((4, 100)),
     }
     rhat, ess = diagnose(traces)
     assert ess["linked"] == pytest.approx(20000 * 0.2 / 1.8, rel=0.15)
     assert {key for key, value in rhat.items() if value <= 1.01} == {"linked", "sometimes"}
-    assert {key for key, value in rhat.items() if np.isnan(value)} == {"never"}
+    assert {key for key, value in rhat.items() if np.isnan(value)} == {"never", "closed"}

@@ -74,6 +74,10 @@ class Calibration:
         """The factor by which to widen the spread of an image that is noisier than the held-out ones."""
         return max(detection.noise_level / self.noise_level, 1) ** self.noise_power
 
+    def widen(self, detection: Detection, method: str) -> float:
+        """The factor that turns the spread of a method's outlines in an image into the calibrated one."""
+        return self.variance_factors.get(method, VarianceFactors()).points * self.allow_for_noise(detection)
+
     def recognises(self, detection: Detection) -> bool:
         """Whether the anatomy is there at all."""
         support, resemblance = self.limits.failed[detection.credibility]

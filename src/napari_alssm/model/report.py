@@ -27,8 +27,7 @@ def _place_rims(
     """The rims in the image. They are the default fit's, whichever method drew the bones."""
     if fit.rims is None:
         return ()
-    factors = calibration.variance_factors.get("fit/default", VarianceFactors())
-    widen = factors.points * calibration.allow_for_noise(fit.detection)
+    widen = calibration.widen(fit.detection, "fit/default")
     return fit.rims.to_bones(fit.detection.view, template, list(map(rim_name, anatomy.bone_names)), widen)
 
 
@@ -52,7 +51,9 @@ def add_instances(
         noise_factor, draws = calibration.allow_for_noise(detection), fit.reported or fit.draws
         instance = replace(
             instance,
-            bones=draws.to_bones(detection.view, template, names, factors.points * noise_factor),
+            bones=draws.to_bones(
+                detection.view, template, names, calibration.widen(detection, result.method)
+            ),
             flags=(*flags, *instance.flags, *fit.flags),
             out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
             posterior=pack_posterior(fit, noise_factor),

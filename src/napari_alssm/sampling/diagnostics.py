@@ -14,7 +14,7 @@ FEWEST_DRAWS = 8
 
 
 def diagnose(traces: Mapping[str, np.ndarray]) -> tuple[dict[str, float], dict[str, float]]:
-    """The R-hat and ESS of each (chains, draws) trace; NaN for a trace that is short or never has a value.
+    """The R-hat and ESS of each (chains, draws) trace; NaN for a trace that is short, or never has a value but 0.
 
     A draw that lacks a measure ranks above all others, so chains must also agree on how often that happens.
     """
@@ -23,7 +23,7 @@ def diagnose(traces: Mapping[str, np.ndarray]) -> tuple[dict[str, float], dict[s
     rhat, ess = dict.fromkeys(traces, np.nan), dict.fromkeys(traces, np.nan)
     for key, trace in traces.items():
         known = np.isfinite(trace)
-        if trace.shape[1] >= FEWEST_DRAWS and known.any():
+        if trace.shape[1] >= FEWEST_DRAWS and trace[known].any():  # bone on bone reads 0 in every draw
             filled = np.where(known, trace, trace[known].max() + 1)
             with np.errstate(divide="ignore", invalid="ignore"):
                 ratio = array_stats.rhat(filled, chain_axis=0, draw_axis=1)

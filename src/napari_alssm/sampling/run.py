@@ -62,10 +62,14 @@ def walk_as_paper(problem: Problem, seed: int, draws: int = PAPER_SWEEPS) -> Ite
 
 @dataclass(eq=False)
 class Tally:
-    """The draws of a run so far, with their measures. The warm-up's are dropped when it ends."""
+    """The draws of a run so far, with their measures. The warm-up's are dropped when it ends.
+
+    Draws are shown and measured `widen` times as far from the mode, so that they spread as the result will.
+    """
 
     model: ModelParts
     problem: Problem
+    widen: float = 1.0
 
     def __post_init__(self) -> None:
         self.batches: list[Batch] = []
@@ -78,6 +82,7 @@ class Tally:
         model, view, chains = self.model, self.problem.view, len(batch.positions)
         names, spacing = model.anatomy.bone_names, view.image.spacing
         points = self.problem.target.outlines(np.concatenate(batch.positions.swapaxes(0, 1)))
+        points += (self.widen - 1) * (points - self.problem.target.outlines(self.problem.mode))
         traces = model.template.list_traces(self.problem.visible)
         outlines = {names[bone]: view.to_image(points[:, bone, shown]) for bone, shown, _ in traces}
         closed = {names[trace.bone]: trace.closed for trace in traces}
@@ -152,7 +157,8 @@ def sample_near_fits(
     for number, fit in enumerate(fits):
         problem = pose_near_fit(model, fit, settings.prior, settings.evidence)
         batches = walk_hamiltonian(problem, settings.seed, settings.draws or MOST_DRAWS)
-        draws, flags = _run_to_convergence(model, problem, batches, settings, observer, number, len(fits))
+        tally = Tally(model, problem, model.calibration.widen(fit.detection, settings.method))
+        draws, flags = _run_to_convergence(tally, batches, settings, observer, number, len(fits))
         sampled.append(replace(fit, reported=draws, flags=flags))
     return sampled
 
@@ -165,13 +171,12 @@ def sample_as_paper(
     if problem is None or not model.calibration.recognises(problem.detection):
         return []
     batches = walk_as_paper(problem, settings.seed, settings.draws or PAPER_SWEEPS)
-    draws, flags = _run_to_convergence(model, problem, batches, settings, observer)
+    draws, flags = _run_to_convergence(Tally(model, problem), batches, settings, observer)
     return [replace(find_without_network(model, problem, draws, settings.seed), reported=draws, flags=flags)]
 
 
 def _run_to_convergence(
-    model: ModelParts,
-    problem: Problem,
+    tally: Tally,
     batches: Iterator[Batch],
     settings: SamplerSettings,
     observer: Observer,
@@ -179,7 +184,7 @@ def _run_to_convergence(
     count: int = 1,
 ) -> tuple[Draws, tuple[Flag, ...]]:
     """The draws of instance `number` among an image's `count`, and the doubts about them."""
-    tally, fraction = Tally(model, problem), 0.0
+    model, problem, fraction = tally.model, tally.problem, 0.0
     for batch in batches:
         snapshot = tally.add(batch)
         fraction = max(fraction, snapshot.fraction)

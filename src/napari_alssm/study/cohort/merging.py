@@ -62,7 +62,7 @@ def merge_with_earlier(run: Listing, searched: Sequence[Path]) -> Listing:
         folder, name = case.root.name, case.name
         cases.append(
             replace(case, name=_claim(name, lambda n: f"{folder}{f' ({n - 1})' * (n > 2)}/{name}", taken))
-        )  # noqa: B023
+        )
     return replace(run, cases=cases, roots=earlier.roots, key=earlier.key)
 
 

@@ -11,6 +11,15 @@ settings.register_profile("quick", derandomize=True, max_examples=20, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps the tests' notes of where images are out of the user's cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("napari_alssm.study.listing.user_cache_path", lambda _: folder)
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real radiographs, which is not part of the project."""

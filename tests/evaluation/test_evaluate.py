@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_alssm import InputError, Outline, read_outlines
+from napari_alssm.evaluation import evaluate as evaluation
 from napari_alssm.evaluation.agreement import (
     LEVELS,
     describe_agreement,
@@ -18,7 +19,6 @@ from napari_alssm.evaluation.evaluate import assign_folds, evaluate
 from napari_alssm.evaluation.outline_error import MISSING, compare_outlines
 from napari_alssm.io.dataset import Case
 from napari_alssm.phantom.dataset import write_phantoms
-from napari_alssm.study import evaluate as evaluation
 
 
 def circle(radius, count=400, name="bone", sd=None):

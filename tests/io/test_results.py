@@ -5,18 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from napari_alssm import write_result
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.errors import InputError
 from napari_alssm.io.atomic import atomic_path, write_text
 from napari_alssm.io.outline_json import read_outline_file
-from napari_alssm.io.results import write_result, write_table
+from napari_alssm.io.results import write_table
+from napari_alssm.quality.flags import Flag, fail_with
 from napari_alssm.result import BonePosterior, Instance, Result
 
 
 def test_a_result_keeps_its_side_uncertainty_and_spacing(tmp_path, ellipse):
     points, sd = ellipse(), np.linspace(0.1, 1, 200)
     bone = BonePosterior("femur", False, points, points, points[None], sd)
-    instance = Instance("left", (bone,), "review", "Faint.", "left", "header")
+    instance = Instance("left", (bone,), (Flag("unusual_image"),), "left", "header")
     write_result(
         Result("a.dcm", load_anatomy("knee"), (instance,), (0.2, 0.1), "detector"), tmp_path / "a.json"
     )
@@ -29,7 +31,7 @@ def test_a_result_keeps_its_side_uncertainty_and_spacing(tmp_path, ellipse):
 
 
 def test_a_failed_result_says_why_in_strict_json(tmp_path):
-    result = Result("a.png", load_anatomy("knee"), (), message="No knee.")
+    result = Result("a.png", load_anatomy("knee"), (), flags=(fail_with("not_found", "No knee."),))
     write_result(result, tmp_path / "a.json", extra={"values": np.array([1, np.nan])})
     content = json.loads((tmp_path / "a.json").read_text(), parse_constant=pytest.fail)
     assert (content["status"], content["message"], content["outlines"]) == ("failed", "No knee.", [])

@@ -5,7 +5,7 @@ import pytest
 
 from napari_alssm.io.dataset import Case
 from napari_alssm.longitudinal.changes import find_baseline, group_visits, list_changes
-from napari_alssm.study.image_rows import ImageRows
+from napari_alssm.quality.flags import Flag
 
 
 def visit(name, value, sd=0.1, side=None, **changes):
@@ -15,11 +15,12 @@ def visit(name, value, sd=0.1, side=None, **changes):
         "spacing_source": "user",
         "model": "m",
         "method": "fit",
-        "status": "ok",
-        "message": "",
+        "version": "1",
+        "side": side,
+        "flags": (),
     }
     case = Case(Path(name), side=side, subject="s", columns={"visit": name}, name=f"{name}-{side}")
-    return case, ImageRows([row | changes], "ok", sides={"finger": side} if side else {})
+    return case, [row | changes]
 
 
 def changes(*series):
@@ -45,10 +46,23 @@ def test_the_baseline_is_the_first_visit_or_is_not_guessed(visits, first):
     assert find_baseline(visits.split()) == first
 
 
-def test_errors_add_in_quadrature():
-    (row,) = changes(visit("12", 1.0, sd=0.4), visit("0", 2.0, sd=0.3))
-    assert (row["change"], row["sd"], row["baseline_visit"]) == (-1.0, 0.5, "0")
-    assert row["upper"] == pytest.approx(-1 + 1.645 * 0.5, abs=1e-3) and row["exceeds_noise"]
+def test_the_interval_holds_nine_tenths_of_true_changes():
+    """The visits' errors are unequal, so neither their sum nor the larger alone would do."""
+    rng = np.random.default_rng(1)
+    truths = rng.uniform(-1, 0.2, 4000)
+    rows = [
+        changes(visit("12", 2 + truth + rng.normal(0, 0.4), sd=0.4), visit("0", rng.normal(2, 0.3), sd=0.3))[
+            0
+        ]
+        for truth in truths
+    ]
+    lower, change, upper, sd = (
+        np.array([row[key] for row in rows]) for key in ("lower", "change", "upper", "sd")
+    )
+    assert np.mean(truths < lower) == pytest.approx(0.05, abs=0.012)
+    assert np.mean(truths > upper) == pytest.approx(0.05, abs=0.012)
+    assert np.std((change - truths) / sd) == pytest.approx(1, abs=0.04)
+    assert {row["baseline_visit"] for row in rows} == {"0"}
 
 
 def test_a_tenth_of_unchanged_joints_exceed_the_noise():
@@ -59,7 +73,7 @@ def test_a_tenth_of_unchanged_joints_exceed_the_noise():
     assert np.mean(exceeding) == pytest.approx(0.1, abs=0.02)
 
 
-@pytest.mark.parametrize("key", ["unit", "spacing_source", "model", "method"])
+@pytest.mark.parametrize("key", ["unit", "spacing_source", "model", "method", "version"])
 def test_unlike_values_are_never_subtracted(key):
     (row,) = changes(visit("0", 2.0), visit("1", 1.0, **{key: "other"}))
     assert row["status"] == "failed" and "change" not in row and key in row["message"]
@@ -76,13 +90,18 @@ def test_sides_are_followed_apart():
 
 
 def test_a_failed_or_repeated_baseline_is_not_replaced_by_a_guess():
-    after_failure = changes(visit("0", None, joint="", measure=""), visit("1", 2.0), visit("2", 1.0))
+    after_failure = changes(
+        visit("0", None, joint="", measure="", flags=(Flag("not_facing", "failed", "value"),)),
+        visit("1", 2.0),
+        visit("2", 1.0),
+    )
     repeated = changes(visit("0", 2.0), visit("0", 3.0), visit("1", 1.0))
     assert [row["status"] for row in after_failure + repeated] == ["failed"] * 3
 
 
 def test_doubts_and_pixels_make_a_change_doubtful():
-    assert changes(visit("0", 2.0, status="review", message="Odd."), visit("1", 1.0))[0]["status"] == "review"
+    (row,) = changes(visit("0", 2.0, flags=(Flag("metal", scope="film"),)), visit("1", 1.0))
+    assert (row["status"], row["flag_codes"]) == ("review", "metal") and "At baseline" in row["message"]
     assert changes(visit("0", 2.0, unit="px"), visit("1", 1.0, unit="px"))[0]["status"] == "review"
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from napari_alssm.study.saved_result import dump_result, parse_result
 from scipy import ndimage
 from skimage import data
 
@@ -13,7 +14,6 @@ import napari_alssm as alssm
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.model.starter import STARTERS, suggest_starter
-from napari_alssm.study.saved_result import dump_result, parse_result
 
 FINGERS = ["index", "middle", "ring", "little"]
 

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from qtpy.QtCore import Qt, QThreadPool, QTimer
 from qtpy.QtWidgets import QApplication, QFileDialog
 from scipy import ndimage
@@ -176,8 +177,8 @@ def test_a_box_says_which_of_two_knees_to_fit(hands, tiny_model):
     hands.press(workbench.open_step("Correct").box)
     for start in (0, columns):
         hands.drag((3, start + 3), (rows - 3, start + columns - 3))
-        middle = hands.session.result.outlines[0].points[:, 1].mean()
-        assert start < middle < start + columns
+        middles = [each.bones[0].mean[:, 1].mean() for each in hands.session.result.instances]
+        assert start < middles[-1] < start + columns
         assert len(hands.viewer.layers["search box"].data) == 1
 
 
@@ -202,6 +203,48 @@ def test_a_review_reaches_an_output_folders_tables(hands, open_folder, knees, ti
     assert set(table.image[table.review == "accepted"]) == {hands.session.case.name}
 
 
+def test_trying_stores_nothing_until_it_is_kept_and_that_can_be_undone(hands, open_folder, knees, tiny_model):
+    workbench, session = open_folder(knees, tiny_model), hands.session
+    fit, panel = workbench.open_step("Fit"), workbench["Correct"]
+    hands.press(fit.run)
+    hands.press(workbench.open_step("Correct").accept)
+    path, table = session.study.locate(session.case), session.study.tabulate()
+    stored = path.read_bytes()
+
+    session.update(model=alssm.load_model("finger"))
+    hands.press(panel.add)
+    hands.click(session.result.outlines[0].points[70] - (3, 0))
+    assert path.read_bytes() == stored and session.result.model == tiny_model.identifier
+    assert "not found" in hands.notifications[-1] and not len(hands.viewer.layers["edge points"].data)
+
+    session.update(model=tiny_model)
+    fit.preset.preset.value = "alssm"
+    for choice in (workbench.trial.discard, workbench.trial.keep):
+        hands.press(workbench.open_step("Fit").run)
+        assert path.read_bytes() == stored and choice.isVisible()
+        assert set(workbench["Results"].tabulate().method) == {"fit/alssm"}
+        hands.press(choice)
+        assert session.study.tabulate().equals(workbench["Results"].tabulate())
+    assert set(session.study.tabulate().method) == {"fit/alssm"} and not choice.isVisible()
+    hands.key(Qt.Key.Key_N)
+    hands.key(Qt.Key.Key_PageUp)
+    hands.press(workbench.open_step("Correct").undo)
+    assert Study(knees).tabulate().equals(table) and session.result.method == "fit/default"
+
+
+def test_a_box_leaves_the_other_knee_in_the_table(hands, open_folder, tmp_path):
+    pixels = simulate_knee(3).image.pixels
+    Image.fromarray(np.hstack([pixels, pixels[:, ::-1]])).save(tmp_path / "both.png")
+    workbench = open_folder(tmp_path, alssm.load_model("knee"))
+    hands.press(workbench.open_step("Fit").run)
+    before = hands.session.study.tabulate()
+    hands.press(workbench.open_step("Correct").box)
+    hands.drag((3, 3), np.subtract(pixels.shape, 3))
+    after, other = Study(tmp_path).tabulate(), before.instance == before.instance.iloc[-1]
+    assert before.instance.nunique() == 2 and list(after.instance) == list(before.instance)
+    assert after[other].equals(before[other]) and hands.session.record.verdicts.boxes
+
+
 def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, tmp_path, monkeypatch):
     (knees / "cases.csv").unlink()
     workbench, session, viewer = open_folder(knees, tiny_model), hands.session, hands.viewer
@@ -219,7 +262,6 @@ def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, 
     assert spacing == pytest.approx(0.3, rel=0.01)
     assert "your calibration" in workbench.spacing.note.text()
 
-    # The fit came from the file, so the first point has it made again.
     panel = workbench.open_step("Correct")
     choose(panel.bone, "femur")
     hands.press(panel.add)
@@ -232,7 +274,7 @@ def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, 
     hands.press(panel.reject)
     assert len(viewer.layers["widths"].data) == 0
     hands.key(Qt.Key.Key_PageUp)
-    assert (session.accepted, session.anchor_bones) == (True, ("femur",))
+    assert (session.joints[0].is_accepted, session.anchor_bones) == (True, ("femur",))
     assert len(viewer.layers["edge points"].data) == 1
 
     results = workbench.open_step("Results")
@@ -283,7 +325,7 @@ def test_accept_asks_before_replacing_a_drawing(
     hands.press(panel.accept)
     after = alssm.read_dataset(folder)[0].outlines[0].points
     np.testing.assert_allclose(after, before if kept else hands.session.result.outlines[0].points, atol=1e-3)
-    assert hands.session.accepted != kept
+    assert bool(hands.session.record.verdicts.accepted) != kept
 
 
 def test_edge_maps_are_shown_one_at_a_time_and_never_on_the_next_image(

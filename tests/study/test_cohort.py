@@ -6,24 +6,27 @@ import os
 import re
 import shutil
 import socket
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from napari_alssm import InputError, Outline, write_outlines
-from napari_alssm.io.dataset import find_cases
+from napari_alssm import InputError, Outline, open_study, read_result, write_outlines
+from napari_alssm.io.dataset import Case, find_cases
 from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.result import COLUMNS
-from napari_alssm.study.cohort.job import Job
-from napari_alssm.study.cohort.run import measure_cohort
+from napari_alssm.study.cohort import job as job_module
+from napari_alssm.study.cohort.job import Job, Task, one_torch_thread
+from napari_alssm.study.cohort.run import measure_cohort, measure_tasks
 from napari_alssm.study.cohort.settings import MeasureSettings
-from napari_alssm.study.cohort.workers import choose_workers, measure_in_processes
-from napari_alssm.study.folder_review import open_study
-from napari_alssm.study.image_record import Assessment, read_record, write_record
+from napari_alssm.study.cohort.workers import choose_workers
+from napari_alssm.study.listing import read_listing, write_listing
+from napari_alssm.study.record.store import Store
 from napari_alssm.study.summary import summarise_folder
 
 CASES = """image,subject,visit,side,spacing_mm,status,note
@@ -51,11 +54,14 @@ def finished(tiny_model, tmp_path_factory):
 @pytest.fixture
 def study(finished, tmp_path):
     """A copy of the images and their results, which a test may change."""
-    return tuple(shutil.copytree(finished / name, tmp_path / name) for name in ("in", "out"))
+    images, out = (shutil.copytree(finished / name, tmp_path / name) for name in ("in", "out"))
+    listing = read_listing(out)
+    write_listing(replace(listing, key=tmp_path.name))  # the copy gets a note of its own
+    return images, out
 
 
 def table(out, name="measurements"):
-    return pd.read_csv(out / f"{name}.csv")
+    return pd.read_csv(out / f"{name}.csv", float_precision="round_trip")
 
 
 def list_reported(out):
@@ -70,9 +76,12 @@ def rows_of(out, image):
 
 def test_tables_hold_the_models_own_numbers_and_every_column_of_the_cases(finished, tiny_model):
     measurements, joints = table(finished / "out"), table(finished / "out", "joints")
-    direct = tiny_model.fit(find_cases(finished / "in")[0].read()).measurements
+    with one_torch_thread():
+        direct = tiny_model.fit(find_cases(finished / "in")[0].read()).measurements
     assert list(measurements.columns[: len(COLUMNS)]) == list(COLUMNS)
-    np.testing.assert_allclose(rows_of(finished / "out", "b.png").value, direct.value, atol=1e-3)
+    np.testing.assert_array_equal(
+        rows_of(finished / "out", "b.png")[["value", "sd"]], direct[["value", "sd"]]
+    )
     assert list(joints.image) == ["b.png", "first/a.png", "later/a.png"]
     assert list(joints.case_status) == ["enrolled", "enrolled", "seen"]
     assert list(joints.note) == ["<script>", "'=1+1", "-2.5"]
@@ -164,7 +173,8 @@ def test_a_correction_is_never_overwritten_and_gives_the_tables_numbers(study, t
     images, out = study
     path, automatic = out / "b.outlines.json", tiny_model.fit(find_cases(images)[0].read())
     corrected = tiny_model.correct(automatic, automatic.measures[2].segment[:1] - [2, 0])
-    write_record(path, replace(read_record(path), latest=None, accepted=Assessment(corrected, automatic)))
+    review = open_study(out)
+    review.accept(review.cases[0], corrected, automatic)
     saved = path.read_bytes()
     summary = measure_cohort(tiny_model, images / "b.png", out, MeasureSettings(seed=3))
     assert (summary.measured, summary.reviewed, path.read_bytes()) == (0, 1, saved)
@@ -177,7 +187,9 @@ def test_a_correction_is_never_overwritten_and_gives_the_tables_numbers(study, t
     assert rows_of(out, "b.png").value["area"] == pytest.approx(4 * rows.value["area"])
     shutil.copyfile(images / "later" / "a.png", images / "b.png")
     measure_cohort(tiny_model, images / "b.png", out)
-    assert path.read_bytes() == saved and set(rows_of(out, "b.png").status) == {"review"}
+    assert list(rows_of(out, "b.png").review.isna()) == [True] * len(rows)
+    (aside,) = out.glob(".alssm/set-aside/b-*")
+    np.testing.assert_allclose(read_result(aside).anchors, corrected.anchors)
 
 
 def test_a_result_accepted_in_the_workbench_keeps_its_numbers_and_follows_its_calibration(study, tiny_model):
@@ -197,8 +209,8 @@ def test_a_result_accepted_in_the_workbench_keeps_its_numbers_and_follows_its_ca
 
 def test_a_rejected_joint_has_no_value(study):
     _, out = study
-    path = out / "b.outlines.json"
-    write_record(path, replace(read_record(path), rejected={("right", "tibiofemoral"): "implant"}))
+    review = open_study(out)
+    review.reject(review.cases[0], "right", "tibiofemoral", "implant")
     summarise_folder(out)
     rows = rows_of(out, "b.png")
     assert rows.value.isna().all() and rows.message.str.contains("implant").all()
@@ -237,23 +249,83 @@ def test_another_folders_equal_name_is_added_and_overwrites_nothing(study, tiny_
     assert table(out).image.nunique() == 4
 
 
-def test_workers_in_any_order_give_equal_numbers_and_a_crash_fails_one_image(finished, tiny_model, tmp_path):
-    class Fatal:
-        def __reduce__(self):
-            return os._exit, (1,)
+class Call:
+    """Calls a function in the process that unpickles it."""
 
-    cases = find_cases(finished / "in")[::-1]
-    job = Job(tiny_model, MeasureSettings(), tmp_path)
-    fatal = replace(cases[0], name="fatal.png", columns={"ends": Fatal()})
-    outcomes = {case.name: outcome for case, outcome in measure_in_processes(job, [fatal, *cases], 2)}
-    assert "died" in outcomes.pop("fatal.png").file.extra["message"] and len(outcomes) == 3
-    for name, outcome in outcomes.items():
-        rows, expected = pd.DataFrame(outcome.file.extra["measurements"]), rows_of(finished / "out", name)
-        np.testing.assert_allclose(
-            rows[["value", "sd"]], expected[["value", "sd"]], rtol=1e-13
-        )  # CSV parsing
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call[0], self.call[1:]
+
+
+def spoil(case, name, *call):
+    return Task(
+        replace(case, name=f"{name}.png", output=Path(f"{name}.outlines.json"), columns={"": Call(*call)})
+    )
+
+
+def check_only_culprits_failed(store, tasks, culprits, expected):
+    for task in tasks:
+        rows = store.read(task.case).latest.result.measurements
+        if task.case.name in culprits:
+            assert list(rows.status) == ["failed"] and "died" in rows.message[0]
+        else:
+            np.testing.assert_array_equal(
+                rows[["value", "sd"]], rows_of(expected, task.case.name)[["value", "sd"]]
+            )
+
+
+def test_workers_in_any_order_give_equal_numbers_and_a_crash_fails_one_image(finished, tiny_model, tmp_path):
+    """The crash comes last, while the other worker has nothing left to do."""
+    cases, store = find_cases(finished / "in")[::-1], Store(tmp_path, is_output=True)
+    job, tasks = (
+        Job(tiny_model, MeasureSettings()),
+        [*map(Task, cases), spoil(cases[0], "fatal", os._exit, 1)],
+    )
+    measure_tasks(job, store, tasks, workers=2)
+    check_only_culprits_failed(store, tasks, ["fatal.png"], finished / "out")
     assert not multiprocessing.active_children()
-    assert choose_workers(job, cases) == 1
+    assert choose_workers(job, tasks) == 1
+
+
+def test_a_worker_that_hangs_is_stopped_at_the_time_limit(finished, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setitem(job_module.SECONDS, "fit", 1.0)
+    case, store = find_cases(finished / "in")[0], Store(tmp_path, is_output=True)
+    tasks = [spoil(case, name, time.sleep, 3600) for name in ("one", "two")]
+    measure_tasks(Job(tiny_model, MeasureSettings()), store, tasks, workers=2)
+    check_only_culprits_failed(store, tasks, ["one.png", "two.png"], None)
+    assert not multiprocessing.active_children()
+
+
+def test_an_image_that_never_opens_is_tried_twice_and_is_one_failed_row(study, tiny_model, monkeypatch):
+    (images, out), read, tries = study, Case.read, []
+
+    def hang(case, **options):
+        if case.name == "b.png":
+            tries.append(case)
+            time.sleep(2)
+        return read(case, **options)
+
+    monkeypatch.setattr(job_module, "READING_SECONDS", 0.5)
+    monkeypatch.setattr(Case, "read", hang)
+    summary = measure_cohort(tiny_model, images, out, MeasureSettings(seed=1), workers=1)
+    assert (len(tries), summary.failed) == (2, 1) and "ran out of time" in rows_of(
+        out, "b.png"
+    ).message.item()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it makes a named pipe")
+def test_a_pipe_is_one_failed_row_and_a_very_long_name_is_measured(study, tiny_model):
+    images, out = study
+    os.mkfifo(images / "pipe.png")
+    shutil.copy(images / "b.png", images / (long := "é" * 100 + "x" * 45 + ".png"))
+    assert measure_cohort(tiny_model, images, out).failed == 1
+    assert "pipe" in rows_of(out, "pipe.png").message.item()
+    assert rows_of(out, long).value.notna().all()
+    beside = open_study(images)
+    beside.calibrate(case := next(each for each in beside.cases if each.name == long), (0.5, 0.5))
+    assert case.read().spacing == (0.5, 0.5)
 
 
 def test_a_cluster_gives_equal_numbers_though_a_worker_is_killed(finished, tiny_model, tmp_path):
@@ -275,6 +347,22 @@ def test_a_cluster_gives_equal_numbers_though_a_worker_is_killed(finished, tiny_
         address = cluster.scheduler_address
         measure_cohort(tiny_model, finished / "in", tmp_path, scheduler=address, progress=kill_busy_worker)
     assert killed[0] > 0 and table(tmp_path).equals(table(finished / "out"))
+
+
+def test_on_a_cluster_only_the_image_that_kills_its_worker_fails(finished, tiny_model, tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    class Fatal(Case):
+        def read(self, **options):
+            os._exit(1)
+
+    cases, store = find_cases(finished / "in"), Store(tmp_path, is_output=True)
+    tasks = [Task(Fatal(cases[0].path, name="fatal.png", output=Path("fatal.outlines.json"))), Task(cases[1])]
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    loopback["scheduler_kwargs"] = {"dashboard": False, "allowed_failures": 0}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=0, **loopback) as cluster:
+        measure_tasks(Job(tiny_model, MeasureSettings()), store, tasks, scheduler=cluster.scheduler_address)
+    check_only_culprits_failed(store, tasks, ["fatal.png"], finished / "out")
 
 
 def test_an_absent_scheduler_is_named(finished, tiny_model, tmp_path):

@@ -16,7 +16,6 @@ from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.io.dataset import Case
 from napari_alssm.phantom.finger import simulate_finger
 from napari_alssm.phantom.knee import simulate_knee
-from napari_alssm.study.image_rows import ImageRows
 from napari_alssm.study.listing import Listing
 from napari_alssm.study.report.page import Distributions, write_report
 from napari_alssm.study.report.thumbnails import TILE, draw_thumbnail
@@ -24,6 +23,7 @@ from napari_alssm.study.report.thumbnails import TILE, draw_thumbnail
 MARKUP = '</script><img src=x onerror="document.title=1"><!--<script>'
 ROW = {"instance": "left", "joint": "j", "measure": "jsw", "value": 1.0, "lower": 0.5, "upper": 1.5}
 ROW |= {"unit": "mm", "spacing_source": "user", "model": "m", "method": "fit", "status": "ok", "message": ""}
+ROW |= {"version": "1", "flags": (), "review": ""}
 
 
 def test_a_thumbnail_has_a_tile_for_each_joint():
@@ -45,7 +45,7 @@ def test_a_thumbnail_shows_nothing_from_the_films_margins():
     assert plain and plain == marked
 
 
-@pytest.mark.parametrize("key", ["unit", "spacing_source", "model", "method"])
+@pytest.mark.parametrize("key", ["unit", "spacing_source", "model", "method", "version"])
 def test_unlike_values_are_never_pooled(key):
     distributions = Distributions()
     for row in (ROW, ROW | {"value": 3.0}, ROW | {key: "other", "value": 50.0}, ROW | {"value": None}):
@@ -61,8 +61,14 @@ def test_the_page_lists_its_images_in_a_browser_and_text_stays_text(tmp_path):
     cases = [Case(Path(), name=MARKUP if number == 0 else f"{number}.png") for number in range(120)]
     distributions = Distributions()
     distributions.add(ROW | {"model": MARKUP})
-    images = ((case, ImageRows([ROW], "ok", thumbnail=b"")) for case in cases)
-    write_report(Listing(tmp_path, load_anatomy("knee"), cases), Counter(ok=120), distributions, images)
+    images = ((case, [ROW]) for case in cases)
+    write_report(
+        tmp_path / "report.html",
+        Listing(tmp_path, load_anatomy("knee"), cases),
+        Counter(ok=120),
+        distributions,
+        images,
+    )
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom"
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""

@@ -9,16 +9,17 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_alssm as alssm
+from napari_alssm import open_study, write_result
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.outline import Outline, resample
-from napari_alssm.io.results import write_result
 from napari_alssm.phantom.dataset import write_phantoms
+from napari_alssm.quality.flags import Flag
 from napari_alssm.study.cohort.run import measure_cohort
-from napari_alssm.study.folder_review import open_study
-from napari_alssm.study.image_record import UNFINISHED
 from napari_alssm.study.marker import spacing_from_circle, spacing_from_line
-from napari_alssm.study.review.study import HasDrawnOutlines, Study
+from napari_alssm.study.record.drawing import UNFINISHED
+from napari_alssm.study.review.edits import HasDrawnOutlines
+from napari_alssm.study.review.study import Study
 from napari_alssm.study.shape_space import explore_gplvm, explore_modes
 
 
@@ -65,15 +66,18 @@ def test_a_fit_that_nobody_accepted_is_no_label(study, tiny_model):
     assert not table.accepted.any()
 
 
-def test_a_result_file_left_beside_an_image_is_a_fit_and_is_never_lost(study, fit):
+def test_a_result_file_left_beside_an_image_is_a_fit_and_is_never_lost(study, tiny_model, fit):
     case = study.cases[0]
     write_result(fit, study.locate(case))
     study = Study(study.folder)
     assert study.standings[case.name].state in ("fitted", "review")
     with pytest.raises(InputError, match="no drawn or accepted"):
         study.list_examples()
-    study.save_fit(case, fit)
-    assert [each["name"] for each in study.read(case).replaced] == ["femur", "tibia"]
+    with pytest.raises(InputError, match="no labelled image"):
+        labels(study)
+    study.save_fit(case, tiny_model.fit(case.read(), preset="alssm"))
+    study.undo(case)
+    np.testing.assert_array_equal(Study(study.folder).tabulate().value, fit.measurements.value)
 
 
 def test_accepting_keeps_the_automatic_values_beside_the_corrected(study, tiny_model, fit):
@@ -96,13 +100,13 @@ def test_accepting_keeps_the_automatic_values_beside_the_corrected(study, tiny_m
 
 
 def test_accepting_answers_a_doubt_about_the_outlines(study, fit):
-    doubt, case = "The image looks odd.", study.cases[0]
-    doubtful = replace(fit, instances=(replace(fit.instances[0], status="review", message=doubt),))
+    case = study.cases[0]
+    doubtful = replace(fit, instances=(replace(fit.instances[0], flags=(Flag("unusual_image"),)),))
     study.save_fit(case, doubtful)
     assert set(study.tabulate().status) == {"review"}
     study.accept(case, doubtful)
     columns = ["value", "status", "message"]
-    sure = replace(fit, instances=(replace(fit.instances[0], status="ok", message=""),))
+    sure = replace(fit, instances=(replace(fit.instances[0], flags=()),))
     assert study.tabulate()[columns].equals(sure.measurements[columns])
 
 
@@ -132,7 +136,9 @@ def test_accepting_asks_before_it_takes_the_place_of_a_drawing(study, truth, fit
     np.testing.assert_allclose(found["femur"].points, expected.points, atol=1e-3)
     assert found["tibia"].instance == found["femur"].instance
     if choice == "replace":
-        np.testing.assert_allclose(study.read(case).replaced[0]["points"], femur.points, atol=1e-3)
+        Study(study.folder).undo(case)
+        np.testing.assert_allclose(labels(study)["femur"].points, femur.points, atol=1e-3)
+        assert set(labels(study)) == {"femur"}
 
 
 def test_a_datasets_own_labels_count_as_drawn(study, truth, fit):
@@ -202,7 +208,7 @@ def test_a_file_that_cannot_be_read_is_reported_and_left_alone(study, tiny_model
     case = study.cases[0]
     study.accept(case, fit)
     content = json.loads(study.locate(case).read_text())
-    content["workbench"]["version"] = 2
+    content["record"]["version"] = 99
     text = json.dumps(content)[: None if damage == "newer" else 500]
     study.locate(case).write_text(text)
     study = Study(study.folder)

@@ -23,7 +23,7 @@ _BESIDE_SUFFIXES = (".json", ".pts", ".roi", ".zip")
 
 
 def is_training_label(outline: Outline) -> bool:
-    """False for an outline that failed or was rejected, and for a fit (it has an `sd`) that nobody accepted."""
+    """False for a failed or rejected outline, and for a fit (it has an `sd`) that nobody accepted."""
     extra = outline.extra if isinstance(outline, StoredOutline) else {}
     is_vouched_for = outline.sd is None or bool(extra.get("accepted"))
     return is_vouched_for and outline.status != "failed" and not extra.get("rejected")

@@ -79,7 +79,7 @@ def outline_file_beside(image: Path) -> Path:
 
 
 def read_beside(image: Path) -> OutlineFile:
-    """An image's own outline file; an empty one if there is none, or if it is of an image that was replaced."""
+    """An image's own outline file; an empty one if there is none, or if the image was replaced."""
     path = outline_file_beside(image)
     file = read_outline_file(path) if path.is_file() and path.stat().st_size else OutlineFile()
     return OutlineFile() if is_replaced(image, file.inputs) else file

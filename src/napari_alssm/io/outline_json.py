@@ -163,6 +163,7 @@ def _to_outline(entry: _Entry, path: Path) -> StoredOutline:
     unplaced = entry.status == "failed" and not entry.points
     points = np.empty((0, 2)) if unplaced else check_points(entry.points, path, entry.name)
     extra = entry.model_extra or {}
+    # A fit whose points someone has edited is their drawing.
     edited = "checksum" in extra and extra["checksum"] != digest_points([Outline(entry.name, points, False)])
     sd = np.array(entry.sd, dtype=float) if entry.sd and not edited else None
     if sd is not None and len(sd) != len(points):
@@ -183,7 +184,6 @@ def _to_entry(outline: Outline, path: Path) -> dict[str, Any]:
     entry["points"] = np.asarray(outline.points, float).round(_DECIMALS)
     if outline.sd is not None:
         entry["sd"] = np.asarray(outline.sd, float).round(_DECIMALS)
-        entry["checksum"] = digest_points([outline])  # a fit whose points someone edits becomes their drawing
     return entry
 
 

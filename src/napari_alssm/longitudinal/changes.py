@@ -12,7 +12,7 @@ from napari_alssm.quality.flags import Flag, tabulate_flags
 from napari_alssm.result import INTERVAL_SDS
 
 Row = dict[str, Any]
-"""A row of the measurements, with None for a missing number, its `flags`, and its `side` if one was stated."""
+"""A row of the measurements, with None for a missing number, its `flags`, and any stated `side`."""
 
 COLUMNS = (
     "image", "baseline_image", "baseline_visit", "instance", "joint", "measure", "baseline_value", "value",

@@ -9,13 +9,15 @@ from napari.layers import Image
 from qtpy.QtWidgets import QDoubleSpinBox
 
 from napari_alssm.errors import InputError
+from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.plugin.layers.colours import COLOURS
 from napari_alssm.plugin.layers.images import calibrate_layer, radiograph_from_layer
 from napari_alssm.plugin.layers.overlay import is_ours
 from napari_alssm.plugin.layers.result_layers import points_to_layer
 from napari_alssm.plugin.state.runs import draw_result
+from napari_alssm.plugin.state.session import Session
 from napari_alssm.plugin.widgets.controls import NO_IMAGE, Button, Choice, Note, Panel, configure, row
-from napari_alssm.study.saved_result import rescale
+from napari_alssm.study.record.schema import Film
 
 MARKER = "marker"
 _SOURCES = {
@@ -59,14 +61,23 @@ class SpacingNote(Panel):
                 self.note.say(
                     f"{sizes} mm a pixel ({_SOURCES.get(image.spacing_source, image.spacing_source)})"
                 )
-            if session.result is not None and session.automatic is not None:
-                automatic, result = (
-                    rescale(each, image.spacing, image.spacing_source)
-                    for each in (session.automatic, session.result)
-                )
-                if result is not session.result:
-                    session.update(automatic=automatic, result=result)
-                    draw_result(session, result)
+            _follow_spacing(session, image)
+
+
+def _follow_spacing(session: Session, image: Radiograph) -> None:
+    """Bring the record to the layer's spacing. In a study, one that the user gave is stored."""
+    if session.study is None or session.case is None:
+        if (film := Film.model_validate(image)) == session.stored.film:
+            return
+        session.show(session.stored.update(film=film), session.trial)
+    elif image.spacing is not None and not np.allclose(image.spacing, session.spacing or 0):
+        session.show(
+            session.study.calibrate(session.case, image.spacing), session.trial, spacing=image.spacing
+        )
+    else:
+        return
+    if session.result is not None:
+        draw_result(session)
 
 
 class CalibrationPanel(Panel):
@@ -117,10 +128,9 @@ class CalibrationPanel(Panel):
         assert isinstance(layer, Image)
         measure = (spacing_from_line, spacing_from_circle)[self.kind.currentIndex()]
         spacing = measure(self._points(), self.size_mm.value(), radiograph_from_layer(layer).spacing)
-        if session.study is not None and session.case is not None:
-            session.study.calibrate(session.case, spacing)
         session.runner.cancel()
         session.overlay.remove(MARKER)
         calibrate_layer(layer, spacing, [each for each in session.viewer.layers if not is_ours(each)])
+        _follow_spacing(session, radiograph_from_layer(layer))
         session.viewer.fit_to_view()
         self.refresh(set())

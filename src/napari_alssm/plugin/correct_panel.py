@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QLineEdit, QMessageBox
 from napari_alssm.plugin.layers.colours import COLOURS
 from napari_alssm.plugin.layers.overlay import is_users_edit
 from napari_alssm.plugin.layers.result_layers import points_to_layer
-from napari_alssm.plugin.state.runs import draw_result, run_correction, run_fit
+from napari_alssm.plugin.state.runs import change_record, draw_result, run_correction, run_fit
 from napari_alssm.plugin.widgets.controls import (
     BUSY,
     NO_IMAGE,
@@ -27,7 +27,8 @@ from napari_alssm.plugin.widgets.controls import (
 )
 from napari_alssm.plugin.widgets.tables import format_unit, format_value
 from napari_alssm.result import Result
-from napari_alssm.study.review.study import HasDrawnOutlines
+from napari_alssm.study.record.joints import JointState
+from napari_alssm.study.review import edits
 
 POINTS, BOX = "edge points", "search box"
 FAILED = "The fit failed: draw a box round the joint."
@@ -38,22 +39,25 @@ class CorrectPanel(Panel):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self._joints: list[tuple[str, str]] = []
         self.add = Button("Add points", "Click where the edge truly is.", lambda: self._take_points("add"))
         self.move_points = Button(
             "Move", "Drag a point, or select it and press Delete.", lambda: self._take_points("select")
         )
-        self.undo = Button("Undo", "Take back the last change of points (Ctrl+Z).", self._undo, repeats=True)
+        self.undo = Button(
+            "Undo", "Take back the last fit, point or verdict (Ctrl+Z).", self._undo, repeats=True
+        )
         self.clear = Button(
             "Clear", "Go back to the automatic result.", lambda: self.set_anchors(np.empty((0, 2)))
         )
         self.box = Button(
             "Look in a box", "Drag a box round the joint, and it is fitted there.", self._take_box
         )
-        self.no_box = Button("Remove box", "Look in the whole image again.", lambda: self._set_box(None))
+        self.no_box = Button(
+            "Remove box", "Let the next run look in the whole image again.", lambda: self._set_box(None)
+        )
         self.bone = Choice("In a narrow joint, say which bone's edge you are pointing at.")
         self.note = Note()
-        self.joint = Choice("The joint to reject.")
+        self.joint = Choice("The joint to accept or reject.")
         self.joint.activated.connect(self._on_work)
         self.reason = configure(
             QLineEdit(), placeholderText="reason", toolTip="Why this joint cannot be measured."
@@ -61,15 +65,16 @@ class CorrectPanel(Panel):
         self.reason.textChanged.connect(self._on_work)
         self.reject = Button("Reject", "Leave this joint without values, or take that back.", self._reject)
         self.accept = Button(
-            "Accept", "Keep these values, and train on these outlines; or take that back.", self._accept
+            "Accept", "Keep this joint's values, and train on its outlines; or take that back.", self._accept
         )
+        self.accept_all = Button("Accept all", "Accept every joint of the fit.", lambda: self._accept(True))
         self.fill(
             row(self.add, self.move_points, self.undo, self.clear),
             row("New points lie on", self.bone),
             row(self.box, self.no_box),
             self.note,
-            row(self.joint, self.reason, self.reject),
-            self.accept,
+            row("Joint", self.joint),
+            row(self.accept, self.accept_all, self.reason, self.reject),
         )
 
     def set_anchors(self, anchors: np.ndarray) -> None:
@@ -79,7 +84,7 @@ class CorrectPanel(Panel):
         if len(anchors) != len(bones):  # else some were only moved
             known = dict(zip(map(tuple, session.anchors), bones, strict=False))
             bones = tuple(known.get(tuple(point), chosen) for point in anchors)
-        session.set_anchors(anchors, bones)
+        session.update(anchors=anchors, anchor_bones=bones)
         run_correction(session)
 
     def refresh(self, changed: set[str]) -> None:
@@ -90,31 +95,44 @@ class CorrectPanel(Panel):
             self.bone.offer(
                 ["the likeliest bone", *(session.model.anatomy.bone_names if session.model else ())]
             )
-        if "result" in changed:
-            self._joints = (
-                list(dict.fromkeys((each.instance, each.joint) for each in result.measures)) if result else []
-            )
-            several = result is not None and len(result.instances) > 1
-            self.joint.offer([" ".join(key) if several else key[1] for key in self._joints])
+        if "joints" in changed:
+            self._offer_joints(anew="case" in changed)
         found = (result, NO_RESULT), (result and result.instances, FAILED)
         missing = self.add.require(*found, (session.model, NO_MODEL))
         points = (len(session.anchors), "There are no points.")
         self.move_points.require((session.model, NO_MODEL), points)
         self.clear.require((session.model, NO_MODEL), points)
-        self.undo.require((session.earlier_anchors, "There is nothing to undo."))
+        self.undo.require((session.trial or session.stored.last_step, "There is nothing to undo."))
         self.box.require((session.image is not None, NO_IMAGE), (session.model, NO_MODEL))
         self.no_box.require((session.box, "There is no box."), (session.model, NO_MODEL))
-        self.accept.setText("Accepted: take back" if session.accepted else "Accept")
-        self.accept.require(*found, (session.case, NO_STUDY), (not session.runner.busy, BUSY))
-        rejected = self._chosen_joint() in session.rejected
-        self.reject.setText("Restore" if rejected else "Reject")
-        self.reject.require(
-            *found, (self._joints, NO_RESULT), (rejected or self.reason.text().strip(), "Give a reason.")
+        joint, verdicts = self._chosen_joint(), session.record.verdicts
+        accepted, rejected = (
+            bool(joint and joint.key in each) for each in (verdicts.accepted, verdicts.rejected)
         )
+        self.accept.setText("Take back" if accepted else "Accept")
+        for button in (self.accept, self.accept_all):
+            button.require(*found, (session.case, NO_STUDY), (not session.runner.busy, BUSY))
+        if self.accept_all.parent() is not None:
+            self.accept_all.setVisible(len(session.joints) > 1)
+        self.reject.setText("Restore" if rejected else "Reject")
+        self.reject.require((joint, NO_RESULT), (rejected or self.reason.text().strip(), "Give a reason."))
         lines = [missing or describe_changes(session.automatic, result)]
         self.note.say(
-            "\n".join(lines + [f"{key[1]} is rejected: {why}" for key, why in session.rejected.items()])
+            "\n".join(lines + [f"{key[1]} is rejected: {why}" for key, why in verdicts.rejected.items()])
         )
+
+    def _offer_joints(self, anew: bool) -> None:
+        """The choice stays on its joint. On a new image, it is the first that waits for a verdict."""
+        joints, chosen = self.session.joints, self.joint.currentIndex()
+        several = len({each.key[0] for each in joints}) > 1
+        labels = [" ".join(each.key[not several and bool(each.key[1]) :]).strip() for each in joints]
+        labels = [
+            f"{label}: {each.review}" if each.review else label
+            for label, each in zip(labels, joints, strict=True)
+        ]
+        if anew or len(labels) != self.joint.count():
+            chosen = next((number for number, each in enumerate(joints) if each.is_open), 0)
+        self.joint.offer(labels, chosen)
 
     def _show_points(self, wanted: bool = False) -> Points | None:
         overlay, anchors = self.session.overlay, self.session.anchors
@@ -137,9 +155,14 @@ class CorrectPanel(Panel):
             self.set_anchors(np.array(layer.data, float))
 
     def _undo(self) -> None:
-        *earlier, (anchors, bones) = self.session.earlier_anchors
-        self.session.update(earlier_anchors=earlier, anchors=anchors, anchor_bones=bones)
-        run_correction(self.session)
+        session = self.session
+        if session.trial:
+            session.show(session.stored)
+        else:
+            session.change(lambda record: record.undo(session.reader))
+            self._show_drawn()
+        session.update(box=next(reversed(session.record.verdicts.boxes), None))
+        draw_result(session)
 
     def _show_box(self, wanted: bool = False) -> Shapes | None:
         overlay, box = self.session.overlay, self.session.box
@@ -164,40 +187,56 @@ class CorrectPanel(Panel):
         session = self.session
         session.runner.cancel()
         session.update(box=box)
-        if session.model is not None:
-            run_fit(session)
+        if session.model is not None and box is not None:
+            run_fit(session, correcting=True)
 
-    def _chosen_joint(self) -> tuple[str, str] | None:
-        return self._joints[self.joint.currentIndex()] if self._joints else None
+    def _chosen_joint(self) -> JointState | None:
+        joints = self.session.joints
+        return joints[self.joint.currentIndex()] if 0 <= self.joint.currentIndex() < len(joints) else None
 
     def _reject(self) -> None:
-        session, key, reason = self.session, self._chosen_joint(), self.reason.text().strip()
-        assert key is not None
-        rejected = dict(session.rejected)
-        restoring = rejected.pop(key, None) is not None
-        if session.study is not None and session.case is not None:
-            session.study.restore(session.case, *key) if restoring else session.study.reject(
-                session.case, *key, reason
-            )
-        session.update(rejected=rejected if restoring else rejected | {key: reason})
+        session, joint, reason = self.session, self._chosen_joint(), self.reason.text()
+        assert joint is not None
+        kind, trial = "restore" if joint.is_rejected else "reject", session.trial
+        change_record(
+            session,
+            lambda old: edits.judge(old.add(trial, session.reader), kind, joint.key, reason, session.reader),
+        )
         self.reason.clear()
-        draw_result(session, session.result)
 
-    def _accept(self) -> None:
-        session, study, case = self.session, self.session.study, self.session.case
-        assert study is not None and case is not None and session.result is not None
-        if session.accepted:
-            study.withdraw(case)
-            session.update(accepted=False)
+    def _accept(self, everything: bool = False) -> None:
+        """A verdict on a trial also keeps it."""
+        session, study, case, joint = (
+            self.session,
+            self.session.study,
+            self.session.case,
+            self._chosen_joint(),
+        )
+        assert study is not None and case is not None and joint is not None
+        key, labels = None if everything else joint.key, study.read_drawn(case)[len(session.stored.drawn) :]
+
+        def accept(on_clash: edits.OnClash) -> None:
+            change_record(
+                session, lambda old: edits.accept(old, session.trial, key, labels, on_clash, study.reader)
+            )
+            self._show_drawn()
+            self._offer_joints(anew=any(each.is_open for each in session.joints))
+            self.refresh(set())
+
+        if key in session.record.verdicts.accepted:
+            session.show(study.withdraw(case, key), session.trial)
+            draw_result(session)
             return
-        arguments = (case, session.result, session.automatic, session.box)
         try:
-            study.accept(*arguments, bones=session.anchor_bones)
-        except HasDrawnOutlines as clash:
-            if (drawn := ask_about_drawn(self, str(clash))) is None:
-                return
-            study.accept(*arguments, bones=session.anchor_bones, drawn=drawn)
-        session.update(accepted=True, drawn=study.read_drawn(case), case=case)
+            accept(None)
+        except edits.HasDrawnOutlines as clash:
+            if answer := ask_about_drawn(self, str(clash)):
+                accept(answer)
+
+    def _show_drawn(self) -> None:
+        study, case = self.session.study, self.session.case
+        if study and case and len(drawn := study.read_drawn(case)) != len(self.session.drawn):
+            self.session.update(drawn=drawn, case=case)
 
 
 def ask_about_drawn(parent: Panel, clash: str) -> Literal["keep", "replace"] | None:

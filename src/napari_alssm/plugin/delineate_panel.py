@@ -1,7 +1,6 @@
 """The Delineate step: outlining bones by hand."""
 
 from collections import Counter
-from dataclasses import replace
 
 from napari.components import ViewerModel
 from qtpy.QtGui import QHideEvent, QShowEvent
@@ -14,8 +13,9 @@ from napari_alssm.plugin.layers.colours import bone_colour
 from napari_alssm.plugin.layers.overlay import set_visible
 from napari_alssm.plugin.state.drawing import DRAWING, SMOOTH, Drawing
 from napari_alssm.plugin.state.jobs import notifying
+from napari_alssm.plugin.state.runs import draw_result
 from napari_alssm.plugin.widgets.controls import NO_STUDY, Button, Choice, Note, Panel, configure, row, swatch
-from napari_alssm.study.image_record import UNFINISHED
+from napari_alssm.study.record.drawing import is_unfinished, mark_unfinished
 
 FROM_FILE = "from a file…"
 HOW = "Click along the edge, closer at corners; Enter or a double click ends it. Every click is saved."
@@ -70,8 +70,8 @@ class DelineatePanel(Panel):
         for button in (self.edit, self.rename):
             button.require((self.drawing, NO_STUDY), (session.drawn, "Draw an outline first."))
         in_progress = self.drawing is not None and self.drawing.in_progress
-        self.keep.setVisible(not in_progress and any(each.message == UNFINISHED for each in session.drawn))
-        counts = Counter((each.instance, each.name) for each in session.drawn if each.message != UNFINISHED)
+        self.keep.setVisible(not in_progress and any(is_unfinished(each) for each in session.drawn))
+        counts = Counter((each.instance, each.name) for each in session.drawn if not is_unfinished(each))
         lines = [HOW, f"Drawn: {', '.join(' '.join(key).strip() for key in counts) or 'nothing yet'}."]
         lines += [f"{key[1]} is drawn twice: delete or rename one." for key in counts if counts[key] > 1]
         self.note.say(missing or "\n".join(lines))
@@ -95,6 +95,7 @@ class DelineatePanel(Panel):
         self._offer_bones()
         if self.session.case is not None:
             self.drawing = Drawing(self.session, [bone.name for bone in self._bones])
+            self.drawing.anatomy = self._guess_anatomy()
             self.drawing.finished.connect(self._go_on)
             self._choose_undrawn()
 
@@ -137,7 +138,7 @@ class DelineatePanel(Panel):
             self.bone.setItemIcon(number, swatch(bone_colour(name, names)))
         self.closed.setChecked(self._closed[self.bone.currentText()])
         if self.drawing is not None:
-            self.drawing.names = names
+            self.drawing.names, self.drawing.anatomy = names, anatomy
 
     def _choose_anatomy(self, name: str) -> None:
         anatomy = self._anatomies.get(name)
@@ -181,6 +182,7 @@ class DelineatePanel(Panel):
         """After each outline comes the next bone, and after the last, editing."""
         if self.drawing is not None and not self.drawing.in_progress:
             self.drawing.save()
+            draw_result(self.session)  # the widths now go by the drawing
             self._begin() if self._choose_undrawn() else self._edit()
 
     def _edit(self) -> None:
@@ -196,6 +198,7 @@ class DelineatePanel(Panel):
     def _keep(self) -> None:
         session = self.session
         assert session.study is not None and session.case is not None
-        kept = [replace(each, status="ok", message="") for each in session.drawn if len(each.points) > 2]
-        session.study.save_drawn(session.case, kept)
-        session.update(drawn=kept, case=session.case)
+        kept = [mark_unfinished(each, False) for each in session.drawn if len(each.points) > 2]
+        session.show(
+            session.study.save_drawn(session.case, kept), session.trial, drawn=kept, case=session.case
+        )

@@ -10,6 +10,7 @@ from napari_alssm.plugin.results_panel import ResultsPanel
 from napari_alssm.plugin.widgets.controls import DOCK_WIDTH, Button, Fold, Note, Panel, RunBar, row
 from napari_alssm.plugin.widgets.inputs import ImageChooser, ModelChooser
 from napari_alssm.plugin.widgets.settings_form import settings_of
+from napari_alssm.plugin.widgets.trial import TrialBar
 from napari_alssm.result import Result
 
 SEED_TIP = "The same seed gives the same outline samples."
@@ -41,7 +42,8 @@ class MethodPanel(Panel):
             self.setMinimumWidth(DOCK_WIDTH)
             self.images, self.models = ImageChooser(self.session.viewer), ModelChooser(self.session.viewer)
             self.results = ResultsPanel(self.session.viewer, in_study=False)
-            controls = [self.images, self.models, *controls, RunBar(self.session.runner), self.results]
+            bars = RunBar(self.session.runner), TrialBar(self.session.viewer)
+            controls = [self.images, self.models, *controls, *bars, self.results]
         self.fill(*controls)
 
     def refresh(self, changed: set[str]) -> None:

@@ -1,7 +1,6 @@
-"""Going through a study's images, and saving each result as it comes."""
+"""Going through a study's images."""
 
 from pathlib import Path
-from typing import Any
 from weakref import ref
 
 from napari.components import ViewerModel
@@ -15,13 +14,12 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.plugin.layers.images import radiograph_to_layer
 from napari_alssm.plugin.state.drawing import DRAWING, SMOOTH
-from napari_alssm.plugin.state.jobs import Job, Runner, notifying
+from napari_alssm.plugin.state.jobs import Job, Runner
 from napari_alssm.plugin.state.runs import draw_result
 from napari_alssm.plugin.widgets.controls import Button, Note, Panel, plain_tip, row
 from napari_alssm.plugin.widgets.inputs import ImageChooser
-from napari_alssm.study.folder_review import OutputStudy, open_study
-from napari_alssm.study.image_record import Record
-from napari_alssm.study.review.study import Study
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.review.study import Study, open_study
 
 KEYS = {"N": 1, "PageDown": 1, "Shift-N": -1, "PageUp": -1}
 
@@ -50,8 +48,8 @@ class Navigator(Panel):
         for key, step in KEYS.items():
             self.session.viewer.bind_key(key, _Step(self, step), overwrite=True)
 
-    def open_study(self, folder: str | Path) -> None:
-        """Open a folder of radiographs at its first image."""
+    def open_study(self, folder: str | Path, images: str | Path | None = None) -> None:
+        """Open a folder of radiographs at its first image. `images` is as for `open_study`."""
 
         def work(job: Job) -> tuple[Study, list[str]]:
             skipped: list[str] = []
@@ -60,7 +58,7 @@ class Navigator(Panel):
                 if path.suffix != ".alssm" and not path.is_dir():
                     skipped.append(f"{path.name}, because {reason}")
 
-            return open_study(folder, on_skip=note, progress=job.report), skipped
+            return open_study(folder, images=images, on_skip=note, progress=job.report), skipped
 
         self.loader.cancel()
         self.loader.start("Opening the study", work, self._on_study)
@@ -71,7 +69,7 @@ class Navigator(Panel):
         self.loader.cancel()
         session.leave()
         self._update_tables()
-        session.update(study=None, case=None)
+        session.show(session.record, study=None, case=None)
         session.overlay.remove(DRAWING, SMOOTH)
 
     def step(self, by: int) -> None:
@@ -103,12 +101,8 @@ class Navigator(Panel):
         self._strip.setVisible(study is not None)
         if study is None:
             return
-        if "ran" in changed and case is not None and session.result is not None:
-            with notifying():
-                study.save_fit(
-                    case, session.result, session.automatic, session.box, bones=session.anchor_bones
-                )
-                session.tell("saved")
+        while study.store.notices:
+            show_info(study.store.notices.pop(0))
         self._update_tables()
         if case is None:
             self.title.say("Not an image of the study: nothing is saved." if session.image else "")
@@ -124,7 +118,7 @@ class Navigator(Panel):
 
     def _update_tables(self) -> None:
         study = self.session.study
-        if isinstance(study, OutputStudy) and study.has_stale_tables:
+        if study is not None and study.has_stale_tables:
             self.tabulator.start("Updating the tables", lambda _: study.update_tables(), lambda _: None)
 
     def _on_loader(self) -> None:
@@ -133,7 +127,7 @@ class Navigator(Panel):
     def _on_study(self, opened: tuple[Study, list[str]]) -> None:
         study, skipped = opened
         self.session.leave()
-        self.session.update(study=study, case=None)
+        self.session.show(ImageRecord(), study=study, case=None)
         if skipped:
             more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
             show_info(f"Skipped {skipped[0]}{more}.")
@@ -148,8 +142,8 @@ class Navigator(Panel):
         if case is session.case:  # it may have been drawn on while it was read
             drawn = session.drawn
         self._show(image, case.path)
-        session.turn_to(self._layer, case=case, drawn=drawn, **_restore(record))
-        draw_result(session, session.result)
+        session.turn_to(self._layer, record, case=case, drawn=drawn, spacing=image.spacing)
+        draw_result(session)
         session.viewer.fit_to_view()
 
     def _show(self, image: Radiograph, path: Path) -> None:
@@ -180,14 +174,3 @@ class _Step:
     def __call__(self, viewer: ViewerModel) -> None:
         if (navigator := self._navigator()) is not None and isalive(navigator):
             navigator.step(self._by)
-
-
-def _restore(record: Record) -> dict[str, Any]:
-    """The session's fields for an image's saved work."""
-    fields: dict[str, Any] = {"rejected": dict(record.rejected)}
-    if fit := record.latest or record.accepted:
-        fields |= {
-            key: getattr(fit, key) for key in ("result", "automatic", "anchors", "anchor_bones", "box")
-        }
-        fields["accepted"] = fit is record.accepted
-    return fields

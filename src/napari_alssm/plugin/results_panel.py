@@ -10,23 +10,23 @@ from napari.layers import Image
 from napari.utils.notifications import show_info
 from qtpy.QtWidgets import QApplication, QFileDialog
 
+from napari_alssm.io.dataset import Case
 from napari_alssm.io.results import defuse_formula, write_table
 from napari_alssm.plugin.layers import result_layers
 from napari_alssm.plugin.state.jobs import Job, Runner
 from napari_alssm.plugin.widgets.controls import NO_RESULT, NO_STUDY, Button, Note, Panel, RunBar, row
 from napari_alssm.plugin.widgets.tables import MeasureTable
 from napari_alssm.result import Measure, Result
-from napari_alssm.study.image_record import Assessment
-from napari_alssm.study.saved_result import apply_review
+from napari_alssm.study.record.rows import build_rows
+from napari_alssm.study.report.tables import to_frame
 
 
 class ResultsPanel(Panel):
-    """`Result.measurements` for the image, and `Study.tabulate` for the export."""
+    """The image's rows, and `Study.tabulate` for the export."""
 
     def __init__(self, napari_viewer: ViewerModel, in_study: bool = True) -> None:
         super().__init__(napari_viewer)
         self.exporter, self._in_study = Runner(), in_study
-        self._shown: Result | None = None
         self.table = MeasureTable()
         self.table.setFixedHeight(290 if in_study else 200)
         self.table.itemSelectionChanged.connect(self._point_out)
@@ -34,7 +34,7 @@ class ResultsPanel(Panel):
         self.copy = Button("Copy", "Copy this image's rows, to paste into a spreadsheet.", self._copy)
         self.export = Button("Export image…", "Save this image's rows as CSV.", self._export_image)
         self.export_study = Button(
-            "Export study…", "Save the rows of every fitted image as CSV.", self._export_study
+            "Export study…", "Save the rows of every fitted or drawn image as CSV.", self._export_study
         )
         self.fill(
             self.table, self.note, row(self.copy, self.export, self.export_study), RunBar(self.exporter)
@@ -43,45 +43,40 @@ class ResultsPanel(Panel):
     def tabulate(self) -> pd.DataFrame:
         """The rows of the result on screen."""
         session = self.session
-        assert session.result is not None and session.automatic is not None
-        return Assessment(session.result, session.automatic).tabulate(session.rejected, session.accepted)
+        case = session.case or Case(Path())
+        return to_frame([(case, build_rows(session.record, session.joints))], [case])
 
     def refresh(self, changed: set[str]) -> None:
         session = self.session
-        if changed & {"result", "rejected", "accepted"}:
-            self._shown = session.result and apply_review(session.result, session.rejected, session.accepted)
-            self.table.show_measures(self._shown.measures if self._shown else [])
+        if "reviewed" in changed:
+            self.table.show_measures(session.reviewed.measures if session.reviewed else [])
         for button in (self.copy, self.export):
-            button.require((session.result, NO_RESULT))
+            button.require((session.reviewed, NO_RESULT))
         self.export_study.require((session.study, NO_STUDY))
         if not self._in_study:
             self.export_study.hide()
-            if self.parent() is not None or session.result is None:
-                self.setVisible(session.result is not None)
+            if self.parent() is not None or session.reviewed is None:
+                self.setVisible(session.reviewed is not None)
         self.table.setVisible(bool(self.table.measures))
         self._describe()
 
     def _describe(self) -> None:
         session, chosen = self.session, self.table.chosen
-        if session.result is None or not session.result.instances:
-            self.note.say(NO_RESULT if session.result is None else session.result.message)
-        elif not self.table.measures:
-            self.note.say("These outlines have no measures: fit the image, with a model that has a joint.")
+        if session.reviewed is None or not session.reviewed.instances:
+            self.note.say(NO_RESULT if session.reviewed is None else session.reviewed.message)
         elif chosen is not None and chosen.message:
             self.note.say(chosen.message)
+        elif session.result is not None and any(each.drawn for each in session.joints):
+            self.note.say("Drawn outlines give these values. Accept a joint to take the fit's.")
         else:
-            remark = session.study.standings[session.case.name] if session.study and session.case else None
-            later = remark is not None and remark.state == "accepted" and not session.accepted
-            self.note.say(
-                "This fit is not accepted." if later else "Click a row to see where it was measured."
-            )
+            self.note.say("Click a row to see where it was measured.")
 
     def _point_out(self) -> None:
         session, chosen = self.session, self.table.chosen
         self._describe()
-        if self._shown is not None and session.image is not None and chosen is not None:
-            session.overlay.put(result_layers.widths_to_layer(self._shown, chosen))
-            zoom_to_joint(session.viewer, session.image, self._shown, chosen)
+        if session.reviewed is not None and session.image is not None and chosen is not None:
+            session.overlay.put(result_layers.widths_to_layer(session.reviewed, chosen))
+            zoom_to_joint(session.viewer, session.image, session.reviewed, chosen)
 
     def _copy(self) -> None:
         text = self.tabulate().map(defuse_formula).to_csv(sep="\t", index=False, lineterminator="\n")
@@ -117,14 +112,12 @@ class ResultsPanel(Panel):
 
 def zoom_to_joint(viewer: ViewerModel, image: Image, result: Result, measure: Measure) -> None:
     """Fill the canvas with a measure's joint: where it was measured, and the bones on each side."""
-    joint = next((each for each in result.anatomy.joints if each.name == measure.joint), None)
-    if joint is None:
-        return
+    names = next((each.bones for each in result.anatomy.joints if each.name == measure.joint), ())
     bones = [
-        each.points
-        for each in result.outlines
-        if each.instance == measure.instance and each.name in joint.bones
+        each.points for each in result.outlines if each.instance == measure.instance and each.name in names
     ]
+    if len(bones) < 2:
+        return
     leading = (0,) * (image.ndim - 2)
     first, second = (
         np.array([image.data_to_world((*leading, *point))[-2:] for point in bone]) for bone in bones

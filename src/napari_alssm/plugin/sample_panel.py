@@ -9,7 +9,7 @@ import numpy as np
 from napari.components import ViewerModel
 
 from napari_alssm.io.radiograph import Radiograph
-from napari_alssm.model import sampling
+from napari_alssm.model import model as model_module
 from napari_alssm.model.model import Model
 from napari_alssm.plugin.layers import result_layers
 from napari_alssm.plugin.layers.colours import COLOURS
@@ -41,7 +41,7 @@ class SamplePanel(MethodPanel):
             Model.sample,
             "default measures best; seise is the knee paper's.",
             _SETTINGS,
-            vars(sampling),
+            vars(model_module),
         )
         self.snapshot: Snapshot | None = None
         self._job: Job | None = None
@@ -75,7 +75,7 @@ class SamplePanel(MethodPanel):
             job, self._job = self._job, None
             if job.abandoned and self._drawn:  # take its contours away
                 self.snapshot = None
-                draw_result(session, session.result)
+                draw_result(session)
         fitted = not running and session.result is not None and not shows_samples(session.result)
         if "image" in changed or ("result" in changed and fitted):
             self.snapshot = None

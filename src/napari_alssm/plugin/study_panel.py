@@ -24,8 +24,7 @@ from napari_alssm.plugin.widgets.controls import (
     row,
     swatch,
 )
-from napari_alssm.study.image_record import State
-from napari_alssm.study.review.study import Standing
+from napari_alssm.study.review.standing import Standing, State
 
 _STATE_COLOURS = {"new": "#888888", "fitted": COLOURS[0], "review": COLOURS[1], "accepted": COLOURS[2]}
 
@@ -43,6 +42,7 @@ class StudyPanel(Panel):
         self.fit_all = Button(
             "Fit all", "Fit every image that has no accepted or corrected fit.", self._fit_all
         )
+        self.find_images = Button("Find images…", "Say where the measured images are now.", self._find)
         self.list = configure(
             QTreeWidget(), columnCount=2, rootIsDecorated=False, uniformRowHeights=True, headerHidden=True
         )
@@ -60,7 +60,7 @@ class StudyPanel(Panel):
             "Set the spacing from an object of known size.",
         )
         self.session.background.progressed.connect(self._on_work)
-        self.fill(row(self.open, self.fit_all), self.list, self.note, self.calibration)
+        self.fill(row(self.open, self.fit_all, self.find_images), self.list, self.note, self.calibration)
 
     def refresh(self, changed: set[str]) -> None:
         session, study = self.session, self.session.study
@@ -68,6 +68,10 @@ class StudyPanel(Panel):
             (study, NO_STUDY), (session.model, NO_MODEL), (not session.background.busy, BUSY)
         )
         self.list.setVisible(study is not None)
+        if "study" in changed:
+            self.find_images.setVisible(
+                study is not None and not all(case.path.exists() for case in study.cases)
+            )
         if study is None:
             self.note.say("Start by opening a folder of radiographs. Your work is saved beside each image.")
             return
@@ -91,6 +95,11 @@ class StudyPanel(Panel):
     def _browse(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Open a folder of radiographs"):
             self._navigator.open_study(folder)
+
+    def _find(self) -> None:
+        assert self.session.study is not None
+        if images := QFileDialog.getExistingDirectory(self, "Where are the images?"):
+            self._navigator.open_study(self.session.study.folder, images)
 
     def _open_item(self, item: QTreeWidgetItem) -> None:
         assert self.session.study is not None

@@ -118,7 +118,7 @@ class TrainPanel(Panel):
 
     def refresh(self, changed: set[str]) -> None:
         session, study = self.session, self.session.study
-        labelled = study is not None and any(each.state == "accepted" for each in study.standings.values())
+        labelled = study is not None and any(each.has_labels for each in study.standings.values())
         missing = self.run.require(
             (self._train, "Loading the training code…"),
             (self.dataset or study, "Open a folder in the Study step, or choose a dataset."),

@@ -13,6 +13,7 @@ from napari_alssm.plugin.calibration_panel import SpacingNote
 from napari_alssm.plugin.navigator import Navigator
 from napari_alssm.plugin.widgets.controls import DOCK_WIDTH, Fold, Panel, RunBar, configure
 from napari_alssm.plugin.widgets.inputs import ModelChooser
+from napari_alssm.plugin.widgets.trial import TrialBar
 
 STEPS = {
     "Study": ("study_panel:StudyPanel", "Open a folder of radiographs, and calibrate."),
@@ -37,7 +38,7 @@ class Workbench(Panel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.navigator, self.models = Navigator(napari_viewer), ModelChooser(napari_viewer)
-        self.spacing = SpacingNote(napari_viewer)
+        self.spacing, self.trial = SpacingNote(napari_viewer), TrialBar(napari_viewer)
         self.steps: dict[str, Fold] = {}
         column = QVBoxLayout(page := QWidget())
         column.setContentsMargins(0, 0, 0, 0)
@@ -56,7 +57,7 @@ class Workbench(Panel):
         self.bars = [
             RunBar(each) for each in (self.navigator.loader, self.session.runner, self.session.background)
         ]
-        self.fill(self.navigator, self.spacing, self.models, self.scroll_area, *self.bars)
+        self.fill(self.navigator, self.spacing, self.models, self.trial, self.scroll_area, *self.bars)
         self.open_step("Study")
 
     def __getitem__(self, name: str) -> Any:

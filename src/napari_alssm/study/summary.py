@@ -16,7 +16,7 @@ from napari_alssm.longitudinal import changes
 from napari_alssm.progress import Progress, ProgressCallback, count_through, ignore_progress
 from napari_alssm.quality.flags import fail_with
 from napari_alssm.study.listing import Listing, read_listing
-from napari_alssm.study.record.joints import list_joints, list_outlines
+from napari_alssm.study.record.joints import assemble_result, list_joints
 from napari_alssm.study.record.rows import COLUMNS, Row, build_rows, fail_row, judge_image, list_doubts
 from napari_alssm.study.record.store import WORKING_FOLDER, Store
 from napari_alssm.study.report.page import Distributions, write_report
@@ -51,17 +51,13 @@ def read_rows(store: Store, case: Case, draw: bool = False) -> list[Row]:
         ]
     joints, picture = list_joints(record), store.locate_thumbnail(case)
     with suppress(OSError, InputError):
-        if (
-            draw
-            and joints
-            and (not picture.exists() or (record.has_work and _is_older(picture, store.locate(case))))
-        ):
+        is_due = not picture.exists() or (record.has_work and _is_older(picture, store.locate(case)))
+        if draw and joints and is_due and (result := assemble_result(record, joints)):
             from napari_alssm.study.report.thumbnails import draw_thumbnail  # slow to import
 
             picture.unlink(missing_ok=True)
             with atomic_path(picture) as temporary:
-                image = store.read_image(case)
-                temporary.write_bytes(draw_thumbnail(image, list_outlines(joints), joints[0].result.anatomy))
+                temporary.write_bytes(draw_thumbnail(store.read_image(case), result.outlines, result.anatomy))
     return build_rows(record, joints)
 
 
@@ -83,7 +79,7 @@ def summarise_folder(
 
 def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earlier: int) -> Summary:
     cases, counts, distributions = listing.cases, Counter[str](), Distributions()
-    failures, ranks, starts, measures = list[str](), [], [], dict[str, None]()
+    failures, ranks, starts, measures = list[str](), [], list[int](), dict[str, None]()
 
     @contextmanager
     def table(name: str, columns: Iterable[str]) -> Iterator[RowWriter]:
@@ -133,8 +129,8 @@ def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earli
             write_report(
                 path, listing, counts, distributions, reread(sorted(range(len(cases)), key=ranks.__getitem__))
             )
-    totals = (counts[name] for name in ("ok", "review", "failed", "reviewed"))
-    return Summary(store.folder, *totals, failures=tuple(failures), notices=tuple(store.notices))  # type: ignore[misc]
+    totals = counts["ok"], counts["review"], counts["failed"], counts["reviewed"]
+    return Summary(store.folder, *totals, failures=tuple(failures), notices=tuple(store.notices))
 
 
 def _is_older(path: Path, other: Path) -> bool:

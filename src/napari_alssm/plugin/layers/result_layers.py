@@ -44,7 +44,7 @@ def band_to_layer(result: Result) -> FullLayerData:
     """The strip along each outline that holds the true edge nine times in ten, as a Surface."""
     aspect, names = pixel_aspect(result.spacing), result.anatomy.bone_names
     vertices, faces, values = [np.empty((0, 2))], [np.empty((0, 3), int)], [np.empty(0)]
-    for bone in _bones(result):
+    for bone in (*_bones(result), *(rim for instance in result.instances for rim in instance.rims)):
         reach = INTERVAL_SDS * bone.sd[:, None] * normals(bone.mean * aspect, bone.closed) / aspect
         count = len(bone.mean)
         here = np.arange(count if bone.closed else count - 1)

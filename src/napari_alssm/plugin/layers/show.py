@@ -49,13 +49,13 @@ def show(
     return [overlay.put((data, options | place, kind)) for data, options, kind in list_layers(result)]
 
 
-def list_layers(result: Result) -> Iterator[FullLayerData]:
-    """A result's layers, from the bottom up."""
+def list_layers(result: Result, measured: Result | None = None) -> Iterator[FullLayerData]:
+    """A result's layers, from the bottom up. The widths are those of `measured`, if that is given."""
     curves = [(bone.samples, bone.closed) for instance in result.instances for bone in instance.bones]
     yield result_layers.band_to_layer(result)
     yield result_layers.samples_to_layer(curves, visible=shows_samples(result))
     yield result_layers.map_to_layer(result)
-    yield result_layers.widths_to_layer(result)
+    yield result_layers.widths_to_layer(measured or result)
     yield result_layers.mean_to_layer(result)
 
 

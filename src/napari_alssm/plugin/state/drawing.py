@@ -8,6 +8,7 @@ import numpy as np
 from napari.layers import Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.geometry.fourier import LANDMARKS, smooth_outline
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.plugin.layers.colours import bone_colour
@@ -16,7 +17,7 @@ from napari_alssm.plugin.layers.overlay import is_refilling, is_users_edit, set_
 from napari_alssm.plugin.layers.result_layers import curves_to_layer
 from napari_alssm.plugin.state.jobs import notifying
 from napari_alssm.plugin.state.session import Session
-from napari_alssm.study.image_record import UNFINISHED
+from napari_alssm.study.record.drawing import mark_unfinished
 
 DRAWING, SMOOTH = "drawing", "drawing, smoothed"
 
@@ -35,6 +36,7 @@ class Drawing(QObject):
         self.session, self.overlay, self.names = session, session.overlay, names
         self._study, self._case = session.study, session.case
         self.outlines = list(session.drawn)
+        self.anatomy: Anatomy | None = None
         self.layer: Shapes | None = None
         self.in_progress = self._unsaved = False
         self._soon = QTimer(self)
@@ -98,7 +100,9 @@ class Drawing(QObject):
             return
         self._unsaved, self.outlines = False, self._read(with_cursor=False)
         with notifying():
-            self._study.save_drawn(self._case, self.outlines)
+            record = self._study.save_drawn(self._case, self.outlines, self.anatomy)
+            if self.session.case is self._case:
+                self.session.show(record, self.session.trial)
         if self.session.case is self._case:
             self.session.update(drawn=self.outlines)
 
@@ -112,7 +116,7 @@ class Drawing(QObject):
             outlines[-1] = replace(outlines[-1], points=points, closed=closed)
         count = len(outlines)
         return [
-            replace(each, status="review", message=UNFINISHED)
+            mark_unfinished(each)
             if len(each.points) < 3 or (self.in_progress and number == count - 1)
             else each
             for number, each in enumerate(outlines)

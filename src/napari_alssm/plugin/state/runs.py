@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from napari.utils.notifications import show_info
 
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.model.corrections import METHOD
 from napari_alssm.model.starter import suggest_starter
 from napari_alssm.plugin.layers import result_layers
 from napari_alssm.plugin.layers.images import radiograph_from_layer
@@ -17,7 +18,9 @@ from napari_alssm.plugin.layers.show import list_layers, shows_samples
 from napari_alssm.plugin.state.jobs import Job
 from napari_alssm.plugin.state.session import Session
 from napari_alssm.result import Result
-from napari_alssm.study.saved_result import carry_rejections, reject_joints, rescale
+from napari_alssm.study.record.keeping import keep_correction, keep_fit, withdraw
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.record.schema import Action, Box
 
 if TYPE_CHECKING:
     from napari_alssm.model.model import Model
@@ -25,45 +28,35 @@ if TYPE_CHECKING:
 Method = Callable[["Model", Radiograph, Job], Result]
 
 
-def run_method(session: Session, title: str, method: Method) -> None:
+def run_method(session: Session, title: str, method: Method, correcting: bool = False) -> None:
     """Start a fit or a sampler. The user's points are kept if they can correct this method's result.
 
-    Unless the user has chosen a model, it is the starter model that suits the image.
+    Unless the user has chosen a model, it is the starter model that suits the image. Where a study has a
+    result already, this one is a trial, unless it is `correcting` that result with the model that made it.
     """
-    present, anchors, anchor_bones = session.model, session.anchors, session.anchor_bones
+    present, box = session.model, session.box
     is_chosen, present_name = present is not None and not session.model_is_suggested, session.model_name
     assert session.image is not None
     image = radiograph_from_layer(session.image, session.viewer.layers)
 
-    def work(job: Job) -> tuple[Result, Result]:
+    def work(job: Job) -> tuple[Model, Result]:
         from napari_alssm.model.file import load_model  # slow to import
 
         name = present_name if is_chosen else suggest_starter(image)
         model = present if present and name == present_name else load_model(name)
         if model is not present:
             job.post(partial(_adopt_starter, session, present), model, name)
-        automatic = _measure(method(model, image, job))
-        corrects = automatic.instances and len(anchors)
-        corrected = (
-            model.correct(automatic, anchors, _list_bones(anchor_bones, model)) if corrects else automatic
-        )
-        return automatic, _measure(corrected) if corrected.method == automatic.method else automatic
+        result = method(model, image, job)
+        assert result.measures is not None  # measured here, off the GUI's thread
+        return model, result
 
-    def done(results: tuple[Result, Result]) -> None:
-        moved = session.anchors is not anchors and bool(results[0].instances)
-        if not moved and results[0] is results[1] and len(session.anchors):
-            session.set_anchors(np.empty((0, 2)))
-        publish(session, *results)
-        if moved:
-            run_correction(session)
-
-    session.runner.start(title, work, done)
+    session.runner.start(title, work, lambda done: _publish(session, done[0], done[1], box, correcting))
 
 
-def run_fit(session: Session, **settings: Any) -> None:
+def run_fit(session: Session, correcting: bool = False, **settings: Any) -> None:
     """Fit the session's image, within its box if it has one."""
     settings |= {"box": session.box, "truth": session.drawn}
-    run_method(session, "Fitting", lambda model, image, _: model.fit(image, **settings))
+    run_method(session, "Fitting", lambda model, image, _: model.fit(image, **settings), correcting)
 
 
 def run_correction(session: Session) -> None:
@@ -74,13 +67,19 @@ def run_correction(session: Session) -> None:
     model, automatic = session.model, session.automatic
     if model is None or automatic is None or session.runner.busy:
         return
-    live = automatic.model == model.identifier and any(each.state for each in automatic.instances)
-    if live:
-        corrected = model.correct(automatic, session.anchors, _list_bones(session.anchor_bones, model))
-        # The image may have been calibrated since it was fitted.
-        publish(session, automatic, rescale(corrected, automatic.spacing, automatic.spacing_source))
-    else:  # read from a file, or made by another model
-        run_fit(session)
+    if automatic.model == model.identifier and all(
+        each.posterior for each in automatic.instances if each.bones
+    ):
+        _apply(session, _correct(session, model, []), is_trial=bool(session.trial))
+    else:  # made by another model, or stored by an earlier release
+        session.update(box=session.box if len(automatic.instances) == 1 else None)
+        run_fit(session, correcting=True)
+
+
+def change_record(session: Session, change: Callable[[ImageRecord], ImageRecord], **fields: Any) -> None:
+    """Change the stored record, and draw what then stands."""
+    session.change(change, **fields)
+    draw_result(session)
 
 
 def fit_study(session: Session) -> None:
@@ -90,36 +89,23 @@ def fit_study(session: Session) -> None:
         return
 
     def done(_: None) -> None:
-        case = session.case if session.study is study and not session.runner.busy else None
-        fit = case and study.read(case).latest
-        if fit and (session.result is None or session.result.model != fit.result.model):
-            session.update(automatic=fit.automatic, result=fit.result)
-            draw_result(session, fit.result)
+        if session.study is study and session.case and not (session.runner.busy or session.trial):
+            session.show(study.read(session.case))
+            draw_result(session)
 
     session.background.start("Fitting the study", lambda job: study.fit_remaining(model, job.report), done)
 
 
-def publish(session: Session, automatic: Result, result: Result) -> None:
-    """Make a result the session's, and draw it."""
-    samples = session.overlay.layers.get(result_layers.SAMPLES)
-    if samples is not None and session.result is not None and session.result.method != result.method:
-        set_visible(samples, shows_samples(result))
-    draw_result(session, result)
-    rejected = carry_rejections(session.rejected, result)
-    session.update(automatic=automatic, result=result, rejected=rejected, accepted=False)
-    session.tell("ran")
-
-
-def draw_result(session: Session, result: Result | None) -> None:
+def draw_result(session: Session) -> None:
     """Refill the outline and the band at once. What takes longer follows in turns."""
-    overlay = session.overlay
+    overlay, result = session.overlay, session.result
     if result is None or not result.instances:
         overlay.empty(*result_layers.ROLES)
         session.in_turns("result", [])
         return
     urgent = overlay.layers.keys() & {result_layers.MEAN, result_layers.BAND}
     later = []
-    for layer_data in list_layers(reject_joints(result, session.rejected)):
+    for layer_data in list_layers(result, session.reviewed):
         if layer_data[1]["name"] in urgent:
             overlay.put(layer_data)
         else:
@@ -127,17 +113,50 @@ def draw_result(session: Session, result: Result | None) -> None:
     session.in_turns("result", later)
 
 
+def _publish(session: Session, model: Model, found: Result, box: Box | None, correcting: bool) -> None:
+    """Make a run's result the session's, with the user's points, and draw it."""
+    samples = session.overlay.layers.get(result_layers.SAMPLES)
+    if samples is not None and session.result is not None and session.result.method != found.method:
+        set_visible(samples, shows_samples(found))
+    stored = session.stored.latest
+    if not session.stored.verdicts.fits and box is None and not session.stored.actions:
+        return change_record(session, lambda record: record.update(automatic=found))
+    if not found.instances and (box or correcting):
+        show_info(found.message)
+        return session.show(session.stored, session.trial)
+    actions = keep_fit(session.record.verdicts, found, box)
+    if found.instances and found.method == METHOD:
+        actions += _correct(session, model, actions)
+    is_own = correcting and not session.trial and stored is not None and stored.automatic.model == found.model
+    _apply(
+        session,
+        actions,
+        is_trial=session.case is not None and bool(session.stored.verdicts.fits) and not is_own,
+    )
+    return None
+
+
+def _correct(session: Session, model: Model, earlier: list[Action]) -> list[Action]:
+    """The actions that condition the fit, as `earlier` ones leave it, on the session's points."""
+    record = session.record.add(earlier, "")
+    assert record.latest is not None
+    automatic, points = record.latest.automatic, session.anchors
+    outlined = {outline.name for outline in automatic.outlines}  # the points may be from another model's time
+    bones = [bone if bone in outlined else None for bone in session.anchor_bones]
+    return keep_correction(record.verdicts, model.correct(automatic, points, bones))
+
+
+def _apply(session: Session, actions: list[Action], is_trial: bool) -> None:
+    """A trial shows its own values, so it includes withdrawing the acceptance of what it would replace."""
+    if not is_trial:
+        return change_record(session, lambda record: record.add(actions, session.reader))
+    before = session.record.verdicts
+    after = before.after(actions)
+    replaced = {key for key in after.accepted if after.fits.get(key[0]) is not before.fits.get(key[0])}
+    session.show(session.stored, [*session.trial, *actions, *withdraw(after, replaced)])
+    return draw_result(session)
+
+
 def _adopt_starter(session: Session, earlier: Model | None, model: Model, name: str) -> None:
     if session.model is earlier:
         session.update(model=model, model_name=name, model_is_suggested=True)
-
-
-def _list_bones(bones: Sequence[str | None], model: Model) -> list[str | None]:
-    """The points' bones. They may have been placed under a model with others."""
-    return [bone if bone in model.anatomy.bone_names else None for bone in bones]
-
-
-def _measure(result: Result) -> Result:
-    """Fill the result's cache of measures, off the GUI's thread."""
-    assert result.measures is not None
-    return result

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
+from napari.utils.notifications import show_info
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_alssm.plugin.layers.overlay import Overlay
 from napari_alssm.plugin.layers.show import list_images
 from napari_alssm.plugin.state.jobs import Runner, deliver, notifying
+from napari_alssm.study.record.joints import JointState, assemble_result, list_joints
+from napari_alssm.study.record.record import ImageRecord
+from napari_alssm.study.record.schema import Action
 
 if TYPE_CHECKING:
     from napari_alssm.anatomy.definition import Anatomy
     from napari_alssm.detection.locate import Box
-    from napari_alssm.geometry.outline import Outline
+    from napari_alssm.geometry.outline import Outline, Spacing
     from napari_alssm.io.dataset import Case
     from napari_alssm.model.model import Model
     from napari_alssm.result import Result
@@ -38,16 +42,17 @@ class Session(QObject):
         Whether the model is a starter that was chosen for the last image, and not by the person.
     case
         The study's case that `image` shows; None for an image from elsewhere.
-    automatic, result
-        The last run's result, and the same given the `anchors`.
+    spacing
+        That which the study gives the image; any other scale of the layer is the person's calibration.
+    stored, trial, record
+        The image's record, which is saved if it is a study's; the actions of a run that has not been kept;
+        and the record with them, which is what the panels show.
+    automatic, result, joints, reviewed
+        The record's fit, the same given the `anchors`, its joints, and the result that tables give.
     drawn
         The person's own outlines of this image.
     anchor_bones
         The bone that each anchor lies on; None for the likeliest.
-    earlier_anchors
-        What Undo goes back through.
-    rejected
-        The reason for each rejected (instance, joint).
     runner, background
         For work on this image, which ends when the image changes, and for work that does not.
     """
@@ -66,13 +71,15 @@ class Session(QObject):
         self.case: Case | None = None
         self.automatic: Result | None = None
         self.result: Result | None = None
-        self.accepted = False
+        self.reviewed: Result | None = None
+        self.spacing: Spacing | None = None
+        self.stored = self.record = ImageRecord()
+        self.trial: list[Action] = []
+        self.joints: list[JointState] = []
         self.drawn: list[Outline] = []
         self.anchors = np.empty((0, 2))
         self.anchor_bones: tuple[str | None, ...] = ()
-        self.earlier_anchors: list[tuple[np.ndarray, tuple[str | None, ...]]] = []
         self.box: Box | None = None
-        self.rejected: dict[tuple[str, str], str] = {}
         self.runner, self.background = Runner(), Runner()
         self._waiting: list[tuple[str, Callable[[], Any]]] = []
         self._turns = QTimer(self)
@@ -102,21 +109,36 @@ class Session(QObject):
             setattr(self, name, value)
         self.changed.emit(set(fields))
 
-    def set_anchors(self, anchors: np.ndarray, bones: tuple[str | None, ...] = ()) -> None:
-        """Change the points in a way that Undo takes back."""
-        earlier = [*self.earlier_anchors, (self.anchors, self.anchor_bones)]
-        self.update(earlier_anchors=earlier, anchors=anchors, anchor_bones=bones)
+    @property
+    def reader(self) -> str:
+        return self.study.reader if self.study else ""
+
+    def show(self, stored: ImageRecord, trial: Sequence[Action] = (), **fields: Any) -> None:
+        """Make a record, with any trial on top of it, the one that the panels show."""
+        record = stored.add(trial, self.reader)
+        joints, (result, automatic) = list_joints(record), record.latest or (None, None)
+        shown = {"stored": stored, "trial": list(trial), "record": record, "joints": joints}
+        shown |= {"automatic": automatic, "result": result, "reviewed": assemble_result(record, joints)}
+        points = (result.anchors, result.anchor_bones) if result else (np.empty((0, 2)), ())
+        self.update(**shown | dict(zip(("anchors", "anchor_bones"), points, strict=True)) | fields)
+
+    def change(self, change: Callable[[ImageRecord], ImageRecord], **fields: Any) -> None:
+        """Change the stored record, and save it if the image is a study's. This ends any trial."""
+        stored = self.study.change(self.case, change) if self.study and self.case else change(self.stored)
+        self.show(stored, **fields)
 
     def tell(self, news: str) -> None:
-        """Announce what is no field: `leaving`, `images`, `ran`, `saved` or `calibrated`."""
+        """Announce what is no field: `leaving`, `images` or `saved`."""
         self.changed.emit({news})
 
-    def turn_to(self, image: Image | None, **fields: Any) -> None:
+    def turn_to(self, image: Image | None, record: ImageRecord | None = None, **fields: Any) -> None:
         """Work on another image, or on a new picture in the same layer."""
         self.leave()
-        fresh: dict[str, Any] = dict.fromkeys(("case", "automatic", "result", "box"))
-        fresh |= {"accepted": False, "drawn": [], "anchors": np.empty((0, 2)), "earlier_anchors": []}
-        self.update(**fresh | {"image": image, "rejected": {}, "anchor_bones": ()} | fields)
+        if self.trial:
+            show_info(f"The trial on {self.stored.image} was not kept.")
+        record = record or ImageRecord()
+        box = next(reversed(record.verdicts.boxes), None)
+        self.show(record, (), **{"image": image, "case": None, "drawn": [], "box": box} | fields)
 
     def leave(self) -> None:
         """End the work on this image, after letting the panels save theirs."""

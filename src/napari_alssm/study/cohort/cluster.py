@@ -15,7 +15,7 @@ TASKS_A_THREAD = 3
 
 
 def measure_on_cluster(job: Job, tasks: Sequence[Task], address: str, alone: bool = False) -> Outcomes:
-    """Dask gives a dead worker's images to the others, and in the end gives up all that keep dying together."""
+    """Dask gives a dead worker's images to the others, and gives up on all that keep dying together."""
     try:
         import dask
         from distributed import Client, KilledWorker, as_completed

@@ -18,7 +18,7 @@ from napari_alssm.model.model import Model
 from napari_alssm.quality.flags import Flag, fail_with
 from napari_alssm.result import Result
 from napari_alssm.study.cohort.settings import MeasureSettings
-from napari_alssm.study.record.keeping import keep_result, withdraw
+from napari_alssm.study.record.keeping import keep_correction, keep_fit, withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, dump_result, restore_result
 from napari_alssm.study.record.store import describe_image
@@ -121,10 +121,9 @@ class Job:
 
     def _reapply(self, before: Verdicts, image: Radiograph, result: Result) -> tuple[Action, ...]:
         """The new fit, with the earlier boxes and points. Nobody has seen it, so no joint stays accepted."""
-        actions = keep_result(before, result, result)
+        actions = keep_fit(before, result)
         for box in before.boxes:
-            boxed = self.settings.apply(self.model, image, box=box)
-            actions += keep_result(before.after(actions), boxed, boxed, box)
+            actions += keep_fit(before.after(actions), self.settings.apply(self.model, image, box=box), box)
         old, new = before.latest, before.after(actions).latest
         if new is None or not new.automatic.instances:
             raise InputError(f"{image.name} keeps its earlier result, since this model finds nothing in it.")
@@ -134,8 +133,8 @@ class Job:
                 replace(each, flags=each.flags + (Flag("reapplied"),) * bool(len(each.anchors)))
                 for each in corrected.instances
             ]
-            actions += keep_result(
-                before.after(actions), replace(corrected, instances=tuple(instances)), new.automatic
+            actions += keep_correction(
+                before.after(actions), replace(corrected, instances=tuple(instances)), False
             )
         after = before.after(actions)
         return (*actions, *withdraw(after, set(after.accepted)))

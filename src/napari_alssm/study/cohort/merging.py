@@ -1,10 +1,10 @@
 """Adding a run's images to an output folder that already has results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from napari_alssm.errors import InputError
 from napari_alssm.io.dataset import Case
@@ -54,15 +54,12 @@ def merge_with_earlier(run: Listing, searched: Sequence[Path]) -> Listing:
             longer = max(case, old, key=lambda each: each.name.count("/"))
             case = replace(case, output=old.output, name=longer.name, root=longer.root)
         else:
-            stem = Path(str(case.output).removesuffix(SUFFIX))
-            output = _claim(
-                str(case.output), lambda n, stem=stem: str(name_outline_file(Path(f"{stem}-{n}"))), outputs
-            )  # type: ignore[misc]
-            case = replace(case, output=Path(output))
-        folder, name = case.root.name, case.name
-        cases.append(
-            replace(case, name=_claim(name, lambda n: f"{folder}{f' ({n - 1})' * (n > 2)}/{name}", taken))
-        )  # noqa: B023
+            stem = str(case.output).removesuffix(SUFFIX)
+            numbered = (str(name_outline_file(Path(f"{stem}-{number}"))) for number in count(2))
+            case = replace(case, output=Path(_claim(chain([str(case.output)], numbered), outputs)))
+        folders = chain(["", case.root.name], (f"{case.root.name} ({number})" for number in count(2)))
+        name = _claim((PurePosixPath(folder, case.name).as_posix() for folder in folders), taken)
+        cases.append(replace(case, name=name))
     return replace(run, cases=cases, roots=earlier.roots, key=earlier.key)
 
 
@@ -74,8 +71,8 @@ def _peek(store: Store, case: Case) -> tuple[str, bool]:
     return "", True
 
 
-def _claim(wanted: str, other: Callable[[int], str], taken: set[str]) -> str:
-    """The wanted name or else the first other one that is free, even on a disk that ignores letter case."""
-    name = next(name for name in chain([wanted], map(other, count(2))) if name.lower() not in taken)
+def _claim(names: Iterable[str], taken: set[str]) -> str:
+    """The first name that is free, even on a disk that ignores letter case."""
+    name = next(name for name in names if name.lower() not in taken)
     taken.add(name.lower())
     return name

@@ -100,7 +100,7 @@ def _plan(job: Job, store: Store, case: Case, record: ImageRecord, again: bool) 
 
 
 def _read_work_beside(store: Store, beside: Store, case: Case, strays: dict[str, Path]) -> ImageRecord | None:
-    """What a person saved beside an image, perhaps under its earlier name, unless that is the store's file."""
+    """What a person saved beside an image, perhaps under its earlier name, unless it is the store's own."""
     if not strays and not beside.locate(case).exists():
         return None
     record = beside.read(case) if beside.locate(case) != store.locate(case) else None
@@ -114,7 +114,7 @@ def _read_work_beside(store: Store, beside: Store, case: Case, strays: dict[str,
 
 
 def _adopt(store: Store, case: Case, other: ImageRecord) -> bool:
-    """Take over a review made beside the image, unless this folder has its own. Plain labels are no review."""
+    """Take over a review made beside the image, unless this folder has its own. Labels are no review."""
     own = store.read(case)
     ours, theirs = ([(each.kind, each.step, each.time) for each in one.actions] for one in (own, other))
     if not theirs or ours != theirs[: len(ours)] or (own.drawn and not ours):

@@ -24,6 +24,8 @@ FEW_IMAGES, FEW_BYTES = 12, 3_000_000
 """Fewer images than this, in smaller files, are fitted sooner than another process is ready."""
 WORKER_BYTES = 1_000_000_000
 """The memory to allow for a worker on whole films."""
+STARTING_SECONDS = 120.0
+"""The time limit of a worker's imports, which a network disk can make slow."""
 
 
 def choose_workers(job: Job, tasks: Sequence[Task]) -> int:
@@ -45,7 +47,7 @@ def measure_in_processes(job: Job, tasks: Sequence[Task], count: int) -> Outcome
         while waiting or any(task for _, task, _ in workers.values()):
             while len(workers) < min(count, len(waiting) + sum(bool(each[1]) for each in workers.values())):
                 connection, process = _start_worker()
-                workers[connection] = process, None, time.monotonic() + limit
+                workers[connection] = process, None, time.monotonic() + STARTING_SECONDS
             answering = wait(list(workers), min(each[2] for each in workers.values()) - time.monotonic())
             for connection, (process, task, deadline) in list(workers.items()):
                 if connection not in answering and time.monotonic() < deadline:

@@ -76,17 +76,17 @@ def join_drawn(record: ImageRecord, name: str, outlines: Sequence[Outline], fit:
         seen = getattr(outlines[0], "extra", {}).get("appears_as")
         about = {"side": side, "side_source": source, "appears_as": seen or side}
         instance = Instance(name or anatomy.instance_name(film.side), (), **about)  # type: ignore[arg-type]
-    bones = {bone.name: replace(bone, samples=bone.samples[:0]) for bone in instance.bones}
+    bones = {bone.name: _as_stored(bone) for bone in instance.bones}
     for each in outlines:
         curve = each.points, each.points, each.points[None][:0], np.zeros(len(each.points))
-        bones[each.name] = BonePosterior(each.name, each.closed, *curve)
+        bones[each.name] = _as_stored(BonePosterior(each.name, each.closed, *curve))
     counts = Counter(each.name for each in outlines)
     flags = [flag for flag in instance.flags if flag.details.get("bone") not in counts]
     flags += [Flag("drawn_twice", details={"bone": bone}) for bone, count in counts.items() if count > 1]
     instance = replace(
         instance,
         bones=tuple(bones.values()),
-        rims=tuple(replace(rim, samples=rim.samples[:0]) for rim in instance.rims),
+        rims=tuple(map(_as_stored, instance.rims)),
         flags=tuple(flags),
         out_of_frame=instance.out_of_frame if instance.bones else _list_out_of_frame(anatomy, outlines),
         measures=None,
@@ -94,8 +94,19 @@ def join_drawn(record: ImageRecord, name: str, outlines: Sequence[Outline], fit:
     spacing = (record.calibration, "user") if record.calibration else (film.spacing, film.spacing_source)
     model = fit.model if fit and bones.keys() - counts.keys() else ""
     return Result(
-        record.image, anatomy, (instance,), *spacing, METHOD, model, image_shape=fit and fit.image_shape
+        record.image,
+        anatomy,
+        (instance,),
+        *spacing,
+        METHOD,
+        model,
+        image_shape=fit.image_shape if fit else None,
     )
+
+
+def _as_stored(curve: BonePosterior) -> BonePosterior:
+    """So that a width is the same to the last digit before the file is read again, and after."""
+    return replace(curve, mean=curve.mean.round(4), samples=curve.samples[:0])
 
 
 def _list_out_of_frame(anatomy: Anatomy, outlines: Sequence[Outline]) -> tuple[str, ...]:

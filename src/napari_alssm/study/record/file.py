@@ -8,7 +8,13 @@ from typing import Any
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.guards import reading
-from napari_alssm.io.outline_json import OutlineFile, StoredOutline, read_outline_file, write_outline_file
+from napari_alssm.io.outline_json import (
+    OutlineFile,
+    StoredOutline,
+    digest_points,
+    read_outline_file,
+    write_outline_file,
+)
 from napari_alssm.io.results import to_outline_file
 from napari_alssm.result import Result
 from napari_alssm.study.record.drawing import (
@@ -16,7 +22,7 @@ from napari_alssm.study.record.drawing import (
     is_unfinished,
     mark_unfinished,
 )
-from napari_alssm.study.record.joints import list_joints
+from napari_alssm.study.record.joints import assemble_result, list_joints
 from napari_alssm.study.record.migration import OLD_FIELDS, migrate
 from napari_alssm.study.record.record import OUTSIDE, ImageRecord
 from napari_alssm.study.record.schema import VERSION, Action
@@ -48,8 +54,8 @@ def read_record(path: Path) -> ImageRecord:
     return record.add([deleted], "") if joints else record
 
 
-def write_record(path: str | Path, record: ImageRecord) -> None:
-    """Write an outline file, atomically. Any fields that a user added to it are kept."""
+def write_record(path: str | Path, record: ImageRecord) -> OutlineFile:
+    """Write an outline file atomically, and return it. Any fields that a user added to it are kept."""
     file, fitted = record.file, list(_list_fitted(record))
     extra = {key: value for key, value in file.extra.items() if key not in OLD_FIELDS}
     if record.lists_fit and record.latest:
@@ -61,12 +67,13 @@ def write_record(path: str | Path, record: ImageRecord) -> None:
         exclude=OUTSIDE, exclude_defaults=True
     )
     marks = {"unfinished": True, "rejected": True}
-    drawn = [
-        _mark(each, marks) if is_unfinished(each) else _mark(each, {}, "unfinished") for each in record.drawn
-    ]
+    drawn = [_mark(each, marks) if is_unfinished(each) else each for each in record.drawn]
     extra |= {"inputs": record.inputs, "record": content}
-    about_file = {"image": record.image, "calibration": record.calibration, "extra": extra}
-    write_outline_file(path, replace(file, outlines=[*drawn, *fitted], **about_file))  # type: ignore[arg-type]
+    file = replace(
+        file, outlines=[*drawn, *fitted], image=record.image, calibration=record.calibration, extra=extra
+    )
+    write_outline_file(path, file)
+    return file
 
 
 def write_result(result: Result, path: str | Path, *, extra: Mapping[str, Any] | None = None) -> None:
@@ -78,37 +85,26 @@ def write_result(result: Result, path: str | Path, *, extra: Mapping[str, Any] |
 def read_result(path: str | Path) -> Result:
     """Read what `write_result`, `alssm measure` or the workbench wrote, for `show` and `Model.correct`.
 
-    It has the outlines and the measurements, with people's corrections, verdicts and drawn bones, but no samples.
+    It has the outlines and measurements as people's corrections, drawings and verdicts left them; no samples.
     """
     record = read_record(Path(path))
-    joints = list_joints(record)
-    if record.latest is None and not joints:
+    if (result := assemble_result(record, list_joints(record))) is None:
         raise InputError(f"{path} holds no result.")
-    instances = {joint.key[0]: joint.instance for joint in sorted(joints, key=lambda each: bool(each.drawn))}
-    measured = [
-        replace(
-            instance,
-            name=name,
-            measures=tuple(each for joint in joints if joint.key[0] == name for each in joint.measures),
-        )
-        for name, instance in instances.items()
-    ]
-    return replace(record.latest.result if record.latest else joints[0].result, instances=tuple(measured))
+    return result
 
 
 def _as_drawn(outline: Outline) -> Outline:
     """An edited fit is a person's outline, whatever was said of the fit."""
     extra = getattr(outline, "extra", {})
     was_fitted = "checksum" in extra or "inverted" in extra
-    own = _mark(outline, {}, *(_MARKS if was_fitted else ()))
+    own = _mark(outline, {}, *(_MARKS if was_fitted or extra.get("unfinished") else ()))
     return own if own.status == "failed" else mark_unfinished(own, bool(extra.get("unfinished")))
 
 
 def _mark(outline: Outline, marks: Mapping[str, Any], *without: str) -> StoredOutline:
-    extra = dict(getattr(outline, "extra", {}))
-    dropped = {*without, "rejected"} if "unfinished" in without and extra.get("unfinished") else without
-    own: dict[str, Any] = {key: value for key, value in extra.items() if key not in dropped}
-    return StoredOutline(**vars(outline) | {"extra": own | dict(marks)})
+    extra = {key: value for key, value in getattr(outline, "extra", {}).items() if key not in without}
+    fields: dict[str, Any] = vars(outline) | {"extra": extra | dict(marks)}
+    return StoredOutline(**fields)
 
 
 def _list_fitted(record: ImageRecord) -> Iterator[Outline]:
@@ -133,4 +129,4 @@ def _list_fitted(record: ImageRecord) -> Iterator[Outline]:
             if marks["accepted"] or record.lists_fit:
                 earlier = _mark(notes.get((label, bone), outline), {}, *_MARKS).extra
                 extra = {**earlier, **outline.extra, **{key: True for key, holds in marks.items() if holds}}  # type: ignore[attr-defined]
-                yield _mark(replace(outline, instance=label), extra)
+                yield _mark(replace(outline, instance=label), extra | {"checksum": digest_points([outline])})

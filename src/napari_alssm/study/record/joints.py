@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_alssm.geometry.outline import Outline, pixel_aspect
+from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Instance, Measure, Result
 from napari_alssm.study.record.drawing import group_drawn, join_drawn
@@ -81,9 +81,8 @@ class JointState:
     def _flag_changes(self) -> Iterator[Flag]:
         if (film := self.record.film) is None:
             return
-        if not np.allclose(
-            *map(pixel_aspect, (self.record.calibration or film.spacing, self.result.spacing))
-        ):
+        spacing = self.record.calibration or film.spacing
+        if not np.allclose(pixel_aspect(spacing), pixel_aspect(self.result.spacing)):
             yield Flag("spacing_changed", scope="film")
         sides = {fit.result.instances[0].side for fit in self.record.verdicts.fits.values()} - {None}
         if film.side and len(sides) == 1 and film.side not in sides:
@@ -91,7 +90,7 @@ class JointState:
 
 
 def list_joints(record: ImageRecord) -> list[JointState]:
-    """Every joint. An accepted fit comes before a drawing of its bones, and a drawing before any other fit."""
+    """Every joint. An accepted fit comes before a drawing of its bones, and a drawing before other fits."""
     verdicts, drawn, joints = record.verdicts, group_drawn(record), []
     accepted = {key[0]: fit for key, fit in verdicts.accepted.items()}
     for name in dict.fromkeys([*verdicts.fits, *accepted, *drawn]):
@@ -123,11 +122,17 @@ def _list_bones(result: Result) -> list[tuple[str, set[str]]]:
     return joints or [("", set(result.anatomy.bone_names))]
 
 
-def list_outlines(joints: list[JointState]) -> list[Outline]:
-    """The outlines that the joints are measured on, each once."""
-    return list(
-        {(each.instance, each.name): each for joint in joints for each in joint.result.outlines}.values()
-    )
+def assemble_result(record: ImageRecord, joints: list[JointState]) -> Result | None:
+    """The joints as one result: the outlines that they are measured on, and the measures that tables give."""
+    instances: dict[str, Instance] = {}
+    for joint in joints:
+        known = instances.get(joint.key[0], replace(joint.instance, name=joint.key[0], measures=()))
+        bones = {bone.name: bone for bone in known.bones}
+        bones |= {bone.name: bone for bone in joint.instance.bones if bone.name in joint.bones}
+        measures = (*(known.measures or ()), *joint.measures)
+        instances[joint.key[0]] = replace(known, bones=tuple(bones.values()), measures=measures)
+    origin = joints[0].result if joints else record.latest and record.latest.result
+    return replace(origin, instances=tuple(instances.values())) if origin else None
 
 
 def is_settled(record: ImageRecord) -> bool:

@@ -17,48 +17,53 @@ SAME_INSTANCE = 0.5
 def keep_result(
     verdicts: Verdicts, result: Result, automatic: Result, box: Box | None = None
 ) -> list[Action]:
-    """Keep a fit and its correction, as far as they are new. What a box finds joins the other instances."""
+    """Keep a fit and its correction, as far as they are new."""
+    actions = keep_fit(verdicts, automatic, box)
     if box is not None:
-        if not automatic.instances and verdicts.fits:
-            return []
-        automatic, result = (_name_boxed(verdicts, each) for each in (automatic, result))
-    parts = automatic.split()
-    new = [
-        name
-        for name, part in parts.items()
-        if name not in verdicts.fits or _differ(part, verdicts.fits[name].automatic)
-    ]
-    renamed = {}
-    for name, fit in verdicts.fits.items() if box is None else ():
-        lone = automatic.instances if len(verdicts.fits) == len(parts) == 1 else ()
-        twin = next(iter(lone), None) or _find_twin(fit.automatic.instances[0], automatic.instances)
+        result = _name_boxed(verdicts, result)
+    return actions + keep_correction(verdicts.after(actions), result, doubting=len(result.anchors) > 0)
+
+
+def keep_fit(verdicts: Verdicts, automatic: Result, box: Box | None = None) -> list[Action]:
+    """A fit of the whole image takes the place of all instances, and one in a box joins the others."""
+    if box is not None:
+        automatic = _name_boxed(verdicts, automatic)
+    parts, fits, renamed = automatic.split(), verdicts.fits, {}
+    for name, fit in fits.items() if box is None else ():
+        is_lone = len(fits) == len(parts) == 1
+        twin = (
+            automatic.instances[0] if is_lone else _find_twin(fit.automatic.instances[0], automatic.instances)
+        )
         if (successor := twin.name if twin else name if name in parts else "") != name:
             renamed[name] = successor
-    actions = []
-    if new or renamed or verdicts.origin is None:
-        instances = tuple(parts[name].instances[0] for name in parts if name in new or name in renamed)
-        actions = [
-            Action(kind="fit", result=replace(automatic, instances=instances), box=box, renamed=renamed)
-        ]
-    return actions + _keep_correction(verdicts.after(actions), result)
-
-
-def _keep_correction(verdicts: Verdicts, result: Result) -> list[Action]:
-    """A point that is placed or removed also withdraws the acceptance of the joint nearest to it."""
-    instances, doubted = [], set()
-    for name, part in result.split().items():
-        instance, before = part.instances[0], verdicts.fits[name].result
-        points = set(map(tuple, instance.anchors)) ^ set(map(tuple, before.anchors))
-        if points or instance.anchor_bones != before.anchor_bones:
-            instances.append(replace(instance, posterior={}))
-        middles = np.array([each.segment.mean(axis=0) for each in part.measures])
-        for point in points:
-            distances = np.nan_to_num(np.linalg.norm(middles - point, axis=1), nan=np.inf)
-            doubted.add((name, part.measures[distances.argmin()].joint))
-    actions = (
-        [Action(kind="correct", result=replace(result, instances=tuple(instances)))] if instances else []
+    new = tuple(
+        part.instances[0]
+        for name, part in parts.items()
+        if name in renamed or name not in fits or _differ(part, fits[name].automatic)
     )
+    action = Action(kind="fit", result=replace(automatic, instances=new), box=box, renamed=renamed)
+    return [action] if new or renamed or verdicts.origin is None else []
+
+
+def keep_correction(verdicts: Verdicts, result: Result, doubting: bool = True) -> list[Action]:
+    """With `doubting`, an accepted joint at which a point is new or gone is accepted no longer."""
+    changed, doubted = [], set()
+    for name, part in result.split().items():
+        before = verdicts.fits[name].result
+        if not _compare_points(part, before) and part.anchor_bones == before.anchor_bones:
+            continue
+        changed.append(replace(part.instances[0], posterior={}))
+        middles = np.nan_to_num([each.segment.mean(axis=0) for each in part.measures], nan=np.inf)
+        for key, accepted in verdicts.accepted.items() if doubting else ():
+            for point in _compare_points(part, accepted.result):
+                if key == (name, part.measures[np.linalg.norm(middles - point, axis=1).argmin()].joint):
+                    doubted.add(key)
+    actions = [Action(kind="correct", result=replace(result, instances=tuple(changed)))] if changed else []
     return actions + withdraw(verdicts, doubted)
+
+
+def _compare_points(one: Result, other: Result) -> set[tuple]:
+    return set(map(tuple, one.anchors)) ^ set(map(tuple, other.anchors))
 
 
 def withdraw(verdicts: Verdicts, joints: set[tuple[str, str]]) -> list[Action]:

@@ -61,22 +61,22 @@ def _adopt_fit(content: Content, file: OutlineFile) -> Content:
     outlines = [each for each in file.outlines if each.sd is not None and not _extra(each).get("accepted")]
     if not outlines and file.extra.get("status") != "failed":
         return {}
-    rows, instances = file.extra.get("measurements", []), {}
+    rows, instances = file.extra.get("measurements", []), dict[str, Content]()
     for outline in outlines:
         about = {"name": outline.instance, "message": outline.message, "anchors": [], "bones": []}
         instances.setdefault(outline.instance, about | _extra(outline))["bones"].append(vars(outline))
     for row in (row for row in rows if row["instance"]):  # a missing finger has rows but no outline
         instances.setdefault(row["instance"], row | {"name": row["instance"], "anchors": [], "bones": []})
     anatomy = (
-        infer_anatomy([outlines]).model_dump() if outlines else {"name": "bones", "bones": [{"name": "bone"}]}
+        infer_anatomy([outlines]).model_dump() if outlines else {"name": "bones", "bones": [{"name": "bone"}], "joints": []}
     )
-    result = {key: str(file.extra.get(key, "")) for key in ("method", "model", "message")}
-    result |= {"spacing": file.spacing, "spacing_source": file.spacing_source, "anatomy": anatomy}  # type: ignore[dict-item]
+    result: Content = {key: str(file.extra.get(key, "")) for key in ("method", "model", "message")}
+    result |= {"spacing": file.spacing, "spacing_source": file.spacing_source, "anatomy": anatomy}
     result |= {
         "version": rows[0]["version"] if rows else "",
         "measures": rows,
         "instances": instances.values(),
-    }  # type: ignore[dict-item]
+    }
     return {"latest": {"result": result, "automatic": None, "box": None, "anchor_bones": []}}
 
 
@@ -135,7 +135,7 @@ def _convert_result(old: Mapping[str, Any], anchor_bones: Sequence[str | None]) 
         curves = [bone | {"mean": bone["points"]} for bone in entry["bones"]]
         changes = {"flags": flags, "out_of_frame": out_of_frame, "anchor_bones": named, "bones": curves}
         instances.append(entry | changes | {"measures": measures or None})
-    failure = {
+    failure: Content = {
         "code": "not_found",
         "severity": "failed",
         "scope": "film",
@@ -143,8 +143,8 @@ def _convert_result(old: Mapping[str, Any], anchor_bones: Sequence[str | None]) 
     }
     if not old["message"].startswith("This model's bones"):
         failure["code"] = "unreadable"
-    changes = {"anatomy": anatomy, "instances": instances, "flags": [] if instances else [failure]}
-    return {"version": "0.1.0", **old, **changes}
+    new = {"anatomy": anatomy, "instances": instances, "flags": [] if instances else [failure]}
+    return {"version": "0.1.0", **old, **new}
 
 
 def _complete_anatomy(anatomy: Content, rows: list[Content]) -> Content:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import InstanceOf
+from pydantic import Field, InstanceOf
 
 from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.errors import InputError
@@ -38,7 +38,7 @@ class ImageRecord(Stored):
     """
 
     image: str = ""
-    inputs: dict[str, str] = {}
+    inputs: dict[str, str] = Field(default_factory=dict)
     calibration: Spacing | None = None
     drawn: tuple[InstanceOf[Outline], ...] = ()
     file: InstanceOf[OutlineFile] = OutlineFile()

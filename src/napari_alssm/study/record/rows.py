@@ -15,7 +15,7 @@ Row = dict[str, Any]
 """`COLUMNS`, with None for a missing number; then the `flags`, and the `side` if one was stated."""
 
 COLUMNS = (*result.COLUMNS, "review", "accepted", "corrections", "automatic_value", "automatic_sd")
-NUMBERS = ("value", "sd", "lower", "upper")
+NUMBERS: tuple[str, ...] = ("value", "sd", "lower", "upper")
 _NUMERIC = (*NUMBERS, "automatic_value", "automatic_sd")
 _BLANK = Measure("", "", "")
 
@@ -32,7 +32,7 @@ def build_rows(record: ImageRecord, joints: Sequence[JointState] | None = None) 
         shared["side"] = instance.side if instance.side_source != "convention" else None
         for measure in joint.measures:
             automatic = before.get((measure.joint, measure.measure), _BLANK)
-            row = joint.result.tabulate(measure) | shared | {"flags": measure.flags}
+            row: Row = joint.result.tabulate(measure) | shared | {"flags": measure.flags}
             row |= {"automatic_value": automatic.value, "automatic_sd": automatic.sd}
             rows.append(row | {name: None for name in _NUMERIC if math.isnan(row[name])})
     if rows:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, PlainSerializer, PlainValidator
+from pydantic_core import core_schema
 from safetensors import numpy as safetensors
 
 from napari_alssm.anatomy.definition import Anatomy
@@ -131,11 +132,14 @@ def dump_result(result: Result) -> dict[str, Any]:
     return _Result.model_validate(vars(result) | {"instances": instances}).model_dump(exclude_defaults=True)
 
 
-StoredResult = Annotated[
-    Result,
-    PlainValidator(lambda value: value if isinstance(value, Result) else restore_result(value)),
-    PlainSerializer(dump_result),
-]
+def _adapt_result(*_: Any) -> core_schema.CoreSchema:
+    return core_schema.no_info_plain_validator_function(
+        lambda value: value if isinstance(value, Result) else restore_result(value),
+        serialization=core_schema.plain_serializer_function_ser_schema(dump_result),
+    )
+
+
+StoredResult = Annotated[Result, GetPydanticSchema(_adapt_result)]
 
 
 class Film(Stored):

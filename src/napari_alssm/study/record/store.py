@@ -1,4 +1,4 @@
-"""Where records are kept: beside their images, or in an output folder. A record follows its image's content."""
+"""Where records are kept, beside their images or in an output folder, and how they follow the images."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -79,7 +79,7 @@ class Store:
             path, before = self.locate(case), self.read(case)
             if (record := change(before)) is not before:
                 self._clear(case)
-                write_record(path, record)
+                record = record.update(file=write_record(path, record))
                 self._last = self._stamp(path), record
             return record
 
@@ -150,7 +150,7 @@ class Store:
         return path.replace(target)
 
     def _open(self, path: Path) -> ImageRecord | None:
-        """The last record is remembered, with the samples of its fits. A power cut can leave an empty file."""
+        """The last record is remembered, with its fits' samples. A power cut can leave an empty file."""
         last, stamp = self._last, self._stamp(path)
         if not stamp:
             return None

@@ -19,8 +19,8 @@ class Fitted(NamedTuple):
 class Verdicts:
     """Each instance's fit, by its name, and what readers have said of its joints.
 
-    An `accepted` joint keeps the fit that was accepted, whatever is fitted later. `origin` is the last fit as a
-    whole, and `boxes` are those in which instances have been sought since the whole image was.
+    An `accepted` joint keeps the fit that was accepted, whatever is fitted later. `origin` is the last
+    fit, and `boxes` are those in which instances have been sought since the whole image was.
     """
 
     fits: dict[str, Fitted] = field(default_factory=dict)
@@ -65,12 +65,13 @@ class Verdicts:
             case "fit":
                 fits = {name: fit for name, fit in self.fits.items() if name not in action.renamed}
                 fits |= {name: Fitted(part, part) for name, part in parts.items()}
-                verdicts = map(rename, (self.accepted, self.rejected, self.answered))
-                boxes = (*self.boxes, action.box) if action.box else ()
-                return type(self)(fits, *verdicts, origin=action.result, boxes=boxes)  # type: ignore[misc]
+                verdicts = rename(self.accepted), rename(self.rejected), rename(self.answered)
+                return type(self)(
+                    fits, *verdicts, action.result, (*self.boxes, action.box) if action.box else ()
+                )
             case "correct":
-                fits = {name: _correct(fit, parts.get(name)) for name, fit in self.fits.items()}
-                return replace(self, fits=fits)
+                fits = {name: _correct(self.fits[name], part) for name, part in parts.items()}
+                return replace(self, fits=self.fits | fits)
             case "accept":
                 return replace(
                     self, accepted=self.accepted | {key: self.fits[key[0]] for key in action.joints}
@@ -87,9 +88,7 @@ class Verdicts:
         return self
 
 
-def _correct(fit: Fitted, corrected: Result | None) -> Fitted:
+def _correct(fit: Fitted, corrected: Result) -> Fitted:
     """A correction is stored without the posterior, which stays that of the automatic fit."""
-    if corrected is None:
-        return fit
     instance = replace(corrected.instances[0], posterior=fit.automatic.instances[0].posterior)
     return Fitted(replace(corrected, instances=(instance,)), fit.automatic)

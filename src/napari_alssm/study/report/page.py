@@ -57,7 +57,7 @@ class Distributions:
             self._values[key][row["status"] != "ok"].append(value)
 
     def count(self) -> dict[tuple[str, ...], list[Histogram]]:
-        """The histograms of each (visit, spacing source, model, method, release); only changes have a visit."""
+        """The histograms of each (visit, spacing source, model, method, release); changes have a visit."""
         groups = defaultdict(list)
         for (visit, joint, measure, unit, *origin), parts in self._values.items():
             if visit and len(self._visits) > MOST_VISITS:

@@ -44,7 +44,7 @@ def accept(
     on_clash: OnClash,
     reader: str,
 ) -> ImageRecord:
-    """Take the `earlier` actions, and accept a joint's fit, or every joint's. `labels` are a dataset's own."""
+    """Take the `earlier` actions, and accept a joint's fit, or every joint's. `labels` are a dataset's."""
     after = record.add(earlier, reader)
     fitted = [each for each in list_joints(after.update(drawn=())) if each.key[0] in after.verdicts.fits]
     if not (chosen := [each for each in fitted if joint in (None, each.key)]):
@@ -72,7 +72,7 @@ def accept(
 
 
 def draw(record: ImageRecord, outlines: Sequence[Outline], reader: str) -> ImageRecord:
-    """Replace the drawn outlines. A joint whose bone is drawn anew is measured on that drawing from now on."""
+    """Replace the drawn outlines. A joint whose bone is drawn anew is then measured on that drawing."""
     after = record.update(drawn=tuple(outlines))
     changed = {
         (name, each.name)

@@ -29,11 +29,8 @@ def judge_record(record: ImageRecord, labelled_elsewhere: bool = False) -> Stand
     """An image is accepted once no joint waits for a person, or if a dataset has masks of it."""
     joints, fit = list_joints(record), record.latest
     waiting, done = [each for each in joints if each.is_open], [each for each in joints if each.is_accepted]
-    shares = (
-        [each.sd.mean() / np.linalg.norm(each.points.std(axis=0)) for each in fit.result.outlines]
-        if fit
-        else [np.nan]
-    )  # type: ignore[union-attr]
+    bones = [bone for instance in fit.result.instances for bone in instance.bones] if fit else []
+    shares = [bone.sd.mean() / np.linalg.norm(bone.mean.std(axis=0)) for bone in bones] if fit else [np.nan]
     about = (
         float(np.mean(shares or [np.inf])),
         bool(done or labelled_elsewhere or any(each.drawn for each in joints)),

@@ -105,11 +105,13 @@ class Study:
         if is_output_folder(folder):
             listing = read_listing(folder)
             self.store, self.cases = listing.open_store(), list(listing.cases)
+            if any(case.path.is_relative_to(self.folder) for case in self.cases):  # it is a dataset too
+                self._labels = LabelIndex.of(self.folder)
         else:
             self.store, self._labels = Store(self.folder, is_output=False), LabelIndex.of(self.folder)
             self.cases = find_cases(self._labels.images_folder, on_skip=on_skip)
         self.standings: dict[str, Standing] = {}
-        self._seen: dict[str, dict] = {}
+        self._seen: dict[str, dict] = {}  # the `inputs` and `film` of each image, as it was last shown
         idle = [case for case in count_through(self.cases, "Reading the study", progress) if self._note(case)]
         with suppress(InputError, OSError):  # a folder that is only for reading stays as it is
             for case in self.store.follow_images(self.cases, idle):
@@ -255,21 +257,18 @@ class Study:
         """The cases with drawn or accepted outlines, for `train`."""
         labelled, examples = [case for case in self.cases if self.standings[case.name].has_labels], []
         for case in count_through(labelled, "Reading labels", progress):
-            if self._labels:
-                outlines = self._labels.read(case.path, case.read)
-            else:
-                outlines = tuple(filter(is_training_label, read_outline_file(self.locate(case)).outlines))
-            examples += (
-                [replace(case, outlines=outlines)]
-                if outlines and self.store.read(case).has_work | bool(self._labels)
-                else []
-            )
+            own = self.store.read(case).file.outlines if self.store.is_output else ()
+            outlines = [each for each in own if is_training_label(each)]
+            names = {each.name for each in outlines}
+            others = self._labels.read(case.path, case.read) if self._labels else ()
+            outlines += [each for each in others if each.name not in names]
+            examples += [replace(case, outlines=tuple(outlines))] * bool(outlines)
         if not examples:
             raise InputError(f"{self.folder} has no drawn or accepted outlines to train on.")
         return examples
 
     def tabulate(self, progress: ProgressCallback = ignore_progress) -> pd.DataFrame:
-        """The rows of `measurements.csv`. In a folder of images, one that nobody has fitted or drawn has none."""
+        """The rows of `measurements.csv`. In a folder of images, one with no fit or drawing has none."""
         images = (
             (case, read_rows(self.store, case))
             for case in count_through(self.cases, "Gathering measurements", progress)
@@ -299,10 +298,10 @@ class Study:
         """Store a change of an image's record, unless the image is no longer the one that was shown."""
 
         def identify_and_change(record: ImageRecord) -> ImageRecord:
-            if case.name in self._seen and is_replaced(case.path, self._seen[case.name]["inputs"]):
+            if is_replaced(case.path, self._seen.get(case.name, {}).get("inputs", {})):
                 raise InputError(f"{case.name} has been replaced since it was opened: open it again.")
             if "pixels" not in record.inputs and (case.path.exists() or not record.inputs):
-                if case.name not in self._seen:
+                if "film" not in self._seen.get(case.name, {}):
                     self.read_image(case)
                 seen = self._seen[case.name]
                 record = record.update(inputs=record.inputs | seen["inputs"], film=seen["film"])
@@ -319,6 +318,7 @@ class Study:
             record = self.store.read(case)
             elsewhere = self._labels is not None and self._labels.has_labels(case.path, beside=False)
             self.standings[case.name] = judge_record(record, elsewhere)
+            self._seen.setdefault(case.name, {"inputs": record.inputs})
         except InputError as error:
             self.flag(case, error)
             return False

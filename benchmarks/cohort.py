@@ -22,9 +22,12 @@ from pathlib import Path
 import psutil
 
 from napari_alssm.io.dataset import find_cases
-from napari_alssm.study.stored import point_to_image, thumbnail_path
 
 COMMAND = [sys.executable, "-c", "from napari_alssm.cli import main; main()", "measure"]
+
+
+def thumbnail_path(path: Path) -> Path:
+    return path.parent / ".alssm" / f"{path.stem}.webp"
 
 
 def link_cohort(folder: Path, images: list[Path], count: int) -> list[Path]:
@@ -91,7 +94,7 @@ def time_reruns(model: Path, images: list[Path], root: Path) -> None:
             original = originals[number % len(images)]
             copy = folder / "out" / link.parent.name / f"{link.stem}.outlines.json"
             thumbnail_path(copy).parent.mkdir(parents=True, exist_ok=True)
-            content = json.loads(original.read_text()) | {"image_paths": point_to_image(copy, link)}
+            content = json.loads(original.read_text()) | {"image": f"{link.parent.name}/{link.name}"}
             copy.write_text(json.dumps(content))
             with suppress(FileNotFoundError):
                 shutil.copy(thumbnail_path(original), thumbnail_path(copy))

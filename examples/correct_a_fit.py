@@ -3,7 +3,6 @@
 import numpy as np
 
 import napari_alssm as alssm
-from napari_alssm.geometry.distance import find_nearest
 
 model, phantom = alssm.load_model("knee"), alssm.simulate_knee(seed=100, noise=0.3)
 true_edge = phantom.outlines[0].points
@@ -11,7 +10,7 @@ true_edge = phantom.outlines[0].points
 
 def measure_errors(result):
     femur = result.outlines[0]
-    nearest = find_nearest(true_edge, femur.points, femur.closed)
+    nearest = alssm.find_nearest(true_edge, femur.points, femur.closed)
     return np.abs(nearest.distance) * nearest.beside
 
 

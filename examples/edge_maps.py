@@ -3,13 +3,12 @@
 import napari
 
 import napari_alssm as alssm
-from napari_alssm.plugin.edge_panel import maps_to_layers
 
 phantom = alssm.simulate_knee(seed=100)
 maps = alssm.load_model("knee").edge_maps(phantom.image, truth=phantom.outlines)
 
 viewer = napari.Viewer()
 viewer.add_image(phantom.image.pixels, name="radiograph")
-for data, options, _ in maps_to_layers(maps, phantom.image.pixels.shape):
+for data, options, _ in alssm.maps_to_layers(maps, phantom.image.pixels.shape):
     viewer.add_image(data, **options)
 napari.run()

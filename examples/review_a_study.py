@@ -6,7 +6,6 @@ from pathlib import Path
 import tifffile
 
 import napari_alssm as alssm
-from napari_alssm.study.marker import spacing_from_line
 
 model = alssm.load_model("knee")
 phantoms = [alssm.simulate_knee(seed) for seed in range(100, 104)]
@@ -20,7 +19,7 @@ with tempfile.TemporaryDirectory() as folder:
     print("Least certain first:", [case.name for case in study.rank_uncertain()])
 
     first, second, third, _ = study.cases
-    study.calibrate(first, spacing_from_line([(10, 10), (10, 110)], length_mm=30))
+    study.calibrate(first, alssm.spacing_from_line([(10, 10), (10, 110)], length_mm=30))
     automatic = model.fit(study.read_image(first))
     femur = phantoms[0].outlines[0].points
     study.accept(first, model.correct(automatic, [femur[femur[:, 0].argmax()]]), automatic)

@@ -4,12 +4,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import napari_alssm as alssm
-from napari_alssm.study.shape_space import explore_gplvm, explore_modes
 
 model = alssm.load_model("knee")
 femur = model.bones[0]
-latent = explore_gplvm(femur.gplvm, femur.closed)
-modes = explore_modes(model.seise.shapes[0], femur.shapes)
+latent = alssm.explore_gplvm(femur.gplvm, femur.closed)
+modes = alssm.explore_modes(model.seise.shapes[0], femur.shapes)
 
 _, (plane, *panels) = plt.subplots(1, 3, figsize=(11, 4))
 variance = latent.map_doubt(np.zeros(len(latent.weights)), across=0, up=1)

@@ -1,5 +1,6 @@
 """The manual's first code runs, and its links lead somewhere."""
 
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 import napari_alssm as alssm
+from napari_alssm.quality.wording import WORDING
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "recipes" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,3 +54,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_deep_imports_that_release_0_2_0_showed_still_work():
+    shown = "anatomy.reader.load_anatomy geometry.distance.find_nearest io.outlines.read_outlines"
+    shown += " measure.joints.measure_samples measure.articular.measure_articular_distance"
+    shown += " phantom.dataset.write_phantoms phantom.finger.simulate_finger phantom.knee.simulate_knee"
+    shown += " study.summary.summarise_folder study.marker.spacing_from_line study.shape_space.explore_modes"
+    for name in [*shown.split(), "plugin.edge_panel.maps_to_layers"]:
+        assert pkgutil.resolve_name(f"napari_alssm.{name}") is getattr(alssm, name.rpartition(".")[2])
+
+
+def test_every_flag_code_is_in_the_manual():
+    page = (ROOT / "docs" / "flags.md").read_text(encoding="utf-8")
+    assert [code for code, _, _ in WORDING if f"`{code}`" not in page] == []

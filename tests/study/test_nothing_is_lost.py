@@ -33,7 +33,7 @@ def test_nothing_that_a_person_did_is_lost_and_all_tables_agree(
     automatic = [model.fit(alssm.read_radiograph(path)) for path in pictures[:3]]
 
     class Folder(RuleBasedStateMachine):
-        """What should hold is kept by picture, with no regard to files: a stack of (values, accepted, rejected)."""
+        """What should hold is kept by picture, not by file: a stack of (values, accepted, rejected)."""
 
         def __init__(self):
             super().__init__()

@@ -145,7 +145,7 @@ def test_each_action_has_its_reader_and_can_be_undone(measure, correct):
 
 
 def test_a_box_leaves_the_other_fingers(hand, finger):
-    study, case, truth, result = hand
+    study, case, _, result = hand
     study.save_fit(case, result)
     study.accept(case, joint=(result.instances[0].name, "PIP"))
     before, points = study.tabulate(), np.vstack([each.points for each in result.outlines[4:]])
@@ -175,7 +175,7 @@ def test_accepting_is_for_one_joint_and_leaves_facts_about_the_film(hand, finger
 
     # A point at another joint leaves this one as it was accepted, and a point at this one does not.
     for joint, accepted in (("DIP", True), ("MCP", False)):
-        point = next(each.segment[0] for each in result.measures if each.joint == joint) + (2, 0)
+        point = next(each.segment[0] for each in result.measures if each.joint == joint) + 2
         study.save_fit(case, finger.correct(result, [point]), result)
         now = study.tabulate()[chosen]
         assert now.accepted.all() == now.value.equals(table.value[chosen]) == accepted
@@ -279,7 +279,8 @@ def test_work_beside_the_images_is_used_or_else_named(images, model, correct, tm
     beside.fit_remaining(model)
     value = width(correct(beside, beside.cases[0]))
     (images / "a.png").rename(images / "c.png")
-    assert not alssm.measure_cohort(model, images, out := tmp_path / "out").notices
+    out = tmp_path / "out"
+    assert not alssm.measure_cohort(model, images, out).notices
     assert (widths(out, "c.png").value, widths(out, "c.png").review) == (value, "corrected")
 
     beside = alssm.open_study(images)

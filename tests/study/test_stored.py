@@ -15,7 +15,7 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @pytest.fixture
 def old(tmp_path):
-    """Of release 0.2.0: a reviewed folder of knees with its export, and a reviewed output folder of fingers."""
+    """Of release 0.2.0: a folder of knees with its export, and an output folder of fingers; both reviewed."""
     return shutil.copytree(STORED / "release-0.2.0", tmp_path / "old")
 
 
@@ -67,7 +67,9 @@ def test_corrections_of_0_2_0_keep_their_values_when_the_folder_is_measured_agai
     assert summarise_folder(out).ok == 2
     check_table(out / "measurements.csv", then)
     assert list(pd.read_csv(out / "measurements.csv").flag_codes[:4]) == ["out_of_frame"] * 4
-    check_table(out / "changes.csv", pd.read_csv(out / "changes.kept-1.csv").drop(columns=["status", "message"]))
+    check_table(
+        out / "changes.csv", pd.read_csv(out / "changes.kept-1.csv").drop(columns=["status", "message"])
+    )
 
     assert alssm.measure_cohort("finger", old / "fingers", out).measured == 2
     reviewed = then.review.notna()

@@ -21,6 +21,7 @@ from napari_alssm.result import Result
 from napari_alssm.study.record.keeping import keep_correction, keep_fit, withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, Box
+from napari_alssm.study.review.edits import takes_automatic
 
 if TYPE_CHECKING:
     from napari_alssm.model.model import Model
@@ -119,7 +120,7 @@ def _publish(session: Session, model: Model, found: Result, box: Box | None, cor
     if samples is not None and session.result is not None and session.result.method != found.method:
         set_visible(samples, shows_samples(found))
     stored = session.stored.latest
-    if not session.stored.verdicts.fits and box is None and not session.stored.actions:
+    if box is None and takes_automatic(session.stored):
         return change_record(session, lambda record: record.update(automatic=found))
     if not found.instances and (box or correcting):
         show_info(found.message)

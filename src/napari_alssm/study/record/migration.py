@@ -68,7 +68,9 @@ def _adopt_fit(content: Content, file: OutlineFile) -> Content:
     for row in (row for row in rows if row["instance"]):  # a missing finger has rows but no outline
         instances.setdefault(row["instance"], row | {"name": row["instance"], "anchors": [], "bones": []})
     anatomy = (
-        infer_anatomy([outlines]).model_dump() if outlines else {"name": "bones", "bones": [{"name": "bone"}], "joints": []}
+        infer_anatomy([outlines]).model_dump()
+        if outlines
+        else {"name": "bones", "bones": [{"name": "bone"}], "joints": []}
     )
     result: Content = {key: str(file.extra.get(key, "")) for key in ("method", "model", "message")}
     result |= {"spacing": file.spacing, "spacing_source": file.spacing_source, "anatomy": anatomy}

@@ -22,6 +22,11 @@ class HasDrawnOutlines(InputError):
     """Accepting a fit would take the place of a person's own outlines, and they have not been asked."""
 
 
+def takes_automatic(record: ImageRecord) -> bool:
+    """Whether a new fit would replace no outline, and so can be the automatic result."""
+    return not record.verdicts.fits and all(action.kind != "fit" for action in record.standing)
+
+
 def keep(
     record: ImageRecord, result: Result, automatic: Result | None = None, box: Box | None = None
 ) -> tuple[ImageRecord, list[Action]]:
@@ -31,7 +36,7 @@ def keep(
     if automatic is None and len(result.anchors):
         raise InputError(f"The corrected result of {record.image} needs the automatic one beside it.")
     automatic = automatic or result
-    if record.automatic is None and box is None and not record.verdicts.fits:
+    if box is None and takes_automatic(record):
         record = record.update(automatic=automatic)
     return record, keep_result(record.verdicts, result, automatic, box)
 

@@ -13,6 +13,7 @@ from napari_alssm.plugin.demo import open_demo
 from napari_alssm.plugin.edge_panel import maps_to_layers
 from napari_alssm.plugin.layers.images import calibrate_layer
 from napari_alssm.plugin.layers.result_layers import ROLES, band_to_layer
+from napari_alssm.quality.flags import fail_with
 from napari_alssm.result import BonePosterior, Instance, Result
 from napari_alssm.study.demo import run_demo
 
@@ -55,7 +56,9 @@ def test_a_second_result_replaces_its_own_layers_and_never_the_users(phantom, re
     second = alssm.show(result, viewer, phantom.image)
     assert [a is b for a, b in zip(first, second, strict=True)] == [True, True, True, False, True]
 
-    alssm.show(replace(result, instances=(), message="Not found."), viewer, phantom.image)
+    alssm.show(
+        replace(result, instances=(), flags=(fail_with("not_found", "Not found."),)), viewer, phantom.image
+    )
     assert (len(own.data), len(copy.data), len(second[-1].data)) == (1, 2, 0)
     assert len(first[3].data) > 0
 

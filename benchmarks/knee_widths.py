@@ -134,10 +134,11 @@ def clinic(folder: Path, model: str = "knee", shrink: float = 2.5) -> None:
             lateral = [name for name in widths.index if (fixed_location(name) or 0) > 0.5]
             moved = (others.get(instance.name, np.nan) - widths.value).dropna()
             moved *= USUAL_WIDTH / rows.value.condylar_width
+            least_lateral = rows.value.jsw_min_lateral / rows.value[lateral].min()
             knees.append({
                 "outlines ok": instance.status == "ok",
                 "widths ok": (widths.status == "ok").mean(),
-                "least lateral width on the spine": rows.value.jsw_min_lateral < OFF_SPINE * rows.value[lateral].min(),
+                "least lateral width on the spine": least_lateral < OFF_SPINE,
                 "shrunk: difference, mm": moved.abs().mean(),
                 "shrunk: bias, mm": moved.mean(),
             })  # fmt: skip

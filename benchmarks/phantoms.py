@@ -27,7 +27,7 @@ def find_edges(phantom):
 
 
 def find_crests(phantom):
-    """The offset in millimetres, downwards from the tibia's outline at each fixed location, of the brightest grey."""
+    """How many millimetres the brightest grey lies under the tibia's outline, at each fixed location."""
     profile = trace_profile(
         *(to_plane(each.points[None], False, None) for each in phantom.outlines), phantom.side
     )

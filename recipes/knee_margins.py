@@ -24,6 +24,8 @@ BLUR = 0.3
 """About a pixel of the coarser images, so that the sharper ones show the same crest."""
 BAND_DEPTH = 0.7
 """The usual depth of a crest under the top of its band."""
+DEEPEST = 3.5
+"""Further under a first outline, a bright line is the scar of the growth plate."""
 POINTS = 440
 
 RIM_SPAN = (LOCATIONS > 0.12) & (LOCATIONS < 0.34)
@@ -33,8 +35,8 @@ MEDIAL_RULES = [(np.inf, 0.0), (np.inf, 0.05), (np.inf, 0.1), (4.0, 0.0), (4.0, 
 LATERAL_RULES = [(0.6, 0.0), (0.8, 0.1), (1.0, 0.0), (1.2, 0.0), (1.5, 0.0), (2.0, 0.1), (4.0, 0.0)]
 """The scale of the background that is taken off, and the cost of each millimetre from the usual depth.
 
-A medial plateau is dished, and its floor is the brightest line. A lateral one is domed, and its surface is the
-sharpest line, often above a broader and brighter one.
+A medial plateau is dished, and its floor is the brightest line. A lateral one is domed, and its surface is
+the sharpest line, often above a broader and brighter one.
 """
 
 
@@ -95,17 +97,24 @@ def _trace_roof(joint: Joint) -> np.ndarray:
     return find_path(falls / np.median((falls * near).max(axis=0)) - 9 * ~near, 0.03)
 
 
-def _trace_crests(grey: np.ndarray, top: np.ndarray, rules: list[tuple[float, float]]) -> np.ndarray:
-    """The depth of the band's crest below `top`, by each rule."""
+def _trace_crests(
+    grey: np.ndarray, top: np.ndarray, bottom: np.ndarray | float, rules: list[tuple[float, float]]
+) -> np.ndarray:
+    """The depth of the band's crest between two depths, by each rule."""
     crests, smooth = [], ndimage.gaussian_filter(grey, (BLUR / STEP, 2))
-    for background, cost in rules:
-        ridges = smooth - (
-            ndimage.gaussian_filter(grey, (background / STEP, 2)) if background < np.inf else 0
-        )
+    for scale, cost in rules:
+        ridges = smooth - (ndimage.gaussian_filter(grey, (scale / STEP, 2)) if scale < np.inf else 0)
         ridges /= np.median(np.ptp(ridges[np.abs(DEPTHS[:, 0] - 1.25) < 1.75], axis=0))
-        outside = (top > DEPTHS) | (DEPTHS > 3.5)
+        outside = (top > DEPTHS) | (bottom < DEPTHS)
         crests.append(find_path(ridges - cost * np.abs(DEPTHS - BAND_DEPTH) - 2 * outside, 0.015))
     return np.array(crests)
+
+
+def _trace_lateral(grey: np.ndarray, roof: np.ndarray) -> np.ndarray:
+    """The sharpest line by each rule, moved on to the crest of its band, which lies a little deeper."""
+    lines = _trace_crests(grey, np.clip(roof + 1, -7, 0), DEEPEST, LATERAL_RULES)
+    line = np.median(lines, axis=0)
+    return lines - line + _trace_crests(grey, line - 0.4, line + 0.4, [(3.0, 0.0)])
 
 
 def _fit_rims(grey: np.ndarray, roof: np.ndarray, crest: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -171,8 +180,8 @@ def move_to_margins(pixels: np.ndarray, femur: Outline, tibia: Outline, side: Si
     roof_drops = _trace_roof(joint)
     level = ndimage.gaussian_filter1d(floor, 3)
     grey, ceiling = joint.flatten(level), level - roof + roof_drops
-    medial = _trace_crests(grey, np.maximum(ceiling, -0.5), MEDIAL_RULES)
-    lateral = _trace_crests(grey, np.maximum(ceiling + 1, -7).clip(max=0), LATERAL_RULES)
+    medial = _trace_crests(grey, np.maximum(ceiling, -0.5), DEEPEST, MEDIAL_RULES)
+    lateral = _trace_lateral(grey, ceiling)
     rims = _fit_rims(grey, ceiling, np.median(medial, axis=0), level)
     crest, sd = (
         np.where(LOCATIONS < 0.5, *(f(each, axis=0) for each in (medial, lateral)))
@@ -181,7 +190,7 @@ def move_to_margins(pixels: np.ndarray, femur: Outline, tibia: Outline, side: Si
     crest += (ceiling - crest) * _measure_contact(grey, ceiling)
 
     # The spines have no band, and at the plateau's edges it thins out.
-    bearing = np.interp(LOCATIONS, [0.35, 0.42, 0.6, 0.67], [1, 0, 0, 1])
+    bearing = np.interp(LOCATIONS, [0.35, 0.42, 0.59, 0.66], [1, 0, 0, 1])
     inwards = np.minimum(LOCATIONS - profile.edges[0, 0], profile.edges[0, 1] - LOCATIONS)
     reach = np.interp(inwards, [0, 0.06], [BAND_DEPTH, 5])
     drops = bearing * np.clip(crest + floor - level, -reach, reach)

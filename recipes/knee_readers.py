@@ -24,12 +24,18 @@ from napari_alssm.measure.condyles import trace_profile
 from napari_alssm.measure.reading import to_plane
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.examples import LABEL_MARGIN
+from napari_alssm.training.fine.strips import ZONE_REACH
 
 KNOTS = np.array([0.1, 0.15, 0.225, 0.3, 0.7, 0.75, 0.825, 0.9])
 """The locations at which the tibia's offset is fitted. The least medial width speaks for the first."""
-DOUBTED = 0.055
-"""The share of widths, those with the widest intervals, that a person is asked to review."""
-ROUNDS = 5
+REVIEWED, DOUBTED_OUTLINES = 0.07, 0.01
+"""The shares of the OAI's widths, and of its knees' outlines, that a person is asked to review.
+
+Each further per cent of widths that is reviewed catches fewer of those that are over a millimetre off.
+"""
+FRAME_REACH = 4.0
+"""In view pixels. Nearer the frame an edge is seldom read, and the outline's sd is the prior's."""
+ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +66,14 @@ def compare(model: alssm.Model, knees: list[ReadKnee]) -> pd.DataFrame:
         view = knee.coarse.detection.view
         result = model.report(
             view.image,
-            [model.fine.refit(knee.coarse, knee.edges, model.template, model.calibration.noise)],
+            [model.fine.refit(knee.coarse, knee.edges, model.template)],
             "fit/default",
         )
         pixel = view.scale * view.image.spacing[0]
         for each in result.measures:
             error = each.value - knee.readings.get(each.measure, np.nan)
-            rows.append((each.measure, error / pixel, each.sd / pixel))
-    table = pd.DataFrame(rows, columns=["measure", "error", "sd"]).dropna().query("sd > 0")
+            rows.append((each.measure, error / pixel, each.sd / pixel, each.status == "ok"))
+    table = pd.DataFrame(rows, columns=["measure", "error", "sd", "ok"]).dropna().query("sd > 0")
     return table.assign(x=table.measure.map(lambda name: KNOTS[0] if "min" in name else fixed_location(name)))
 
 
@@ -105,7 +111,7 @@ def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
                 _understatement(half) for _, half in rows.groupby(rows.sd > rows.sd.median())
             ]
         rim = FineError(rim.bias - rims.error.mean(), rim.floor, rim.scale * _understatement(rims))
-    widest = float(widths.sd.quantile(1 - DOUBTED))
+    widest = float(np.quantile(np.where(widths.ok, widths.sd, widths.sd.max()), 1 - REVIEWED))
     return replace(model, calibration=replace(model.calibration, widest_sd=widest))
 
 
@@ -124,6 +130,17 @@ def widen_beside_joint(model: alssm.Model, data: Path) -> alssm.Model:
     return set_variance_factors(model, VarianceFactors(float(np.quantile(ratios, 0.9)) / INTERVAL_SDS))
 
 
+def judge_beside_joint(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
+    """The model that doubts an outline by its part beside the joint, where that is among the least sure."""
+    limits = replace(model.calibration.limits, judged_from_joint=ZONE_REACH[1], judged_from_frame=FRAME_REACH)
+    sd = np.array(
+        [limits.average_sd(each.coarse.draws, each.coarse.detection.view, model.template) for each in knees]
+    )
+    usual = np.median(sd, axis=0)
+    limits = replace(limits, doubtful_sd=float(np.quantile((sd / usual).max(axis=1), 1 - DOUBTED_OUTLINES)))
+    return replace(model, calibration=replace(model.calibration, sd=tuple(usual.tolist()), limits=limits))
+
+
 def calibrate_on_readers(model: alssm.Model, data: Path) -> alssm.Model:
     """The model with one calibrated posterior. The femur's surface keeps its sd from held-out labels."""
     before = model.calibration.variance_factors["fit/default"].points
@@ -131,4 +148,5 @@ def calibrate_on_readers(model: alssm.Model, data: Path) -> alssm.Model:
     narrower = before / model.calibration.variance_factors["fit/default"].points
     error = replace(model.fine.error, scale=model.fine.error.scale * narrower)
     model = replace(model, fine=replace(model.fine, error=error))
-    return fit_to_readings(model, fit_read_knees(model, data))
+    knees = fit_read_knees(model, data)
+    return fit_to_readings(judge_beside_joint(model, knees), knees)

@@ -64,7 +64,7 @@ RECIPES = {
     "knee": Recipe(
         bone_area=17_000,
         coarsest=2.0,
-        phantoms=80,
+        phantoms=140,
         phantom_share=0.12,
         steps=10_000,
         fine_steps=8000,

@@ -10,6 +10,7 @@ from napari_alssm.anatomy.definition import Anatomy
 from napari_alssm.detection.detection import Credibility, Detection
 from napari_alssm.evidence.edges import EdgeNoise
 from napari_alssm.evidence.metal import shows_metal
+from napari_alssm.evidence.view import View
 from napari_alssm.fitting.draws import Draws
 from napari_alssm.priors.latent import ResidualPrior
 from napari_alssm.priors.pose import PoseSlack
@@ -29,6 +30,9 @@ class VerdictLimits:
         Below the first two, or above the third, a fit is for review.
     coarsest_pixel
         The largest image pixel that raises no doubt, in view pixels.
+    judged_from_joint, judged_from_frame
+        A bone's sd leaves out the points within these many view pixels of another bone, or of the frame. A
+        model that doubts each width by its own interval needs no doubt of the whole outline for them.
     """
 
     failed: dict[Credibility, tuple[float, float]] = field(
@@ -38,6 +42,15 @@ class VerdictLimits:
     doubtful_resemblance: float = 0.6
     doubtful_sd: float = 1.75
     coarsest_pixel: float = 3.0
+    judged_from_joint: float = 0.0
+    judged_from_frame: float = 0.0
+
+    def average_sd(self, draws: Draws, view: View, template: Template) -> np.ndarray:
+        """Each bone's root-mean-square sd over its usual points that are visible and judged."""
+        judged = draws.visible & template.usual & (template.joint_distances >= self.judged_from_joint)
+        if self.judged_from_frame:
+            judged &= view.sees(draws.mean, self.judged_from_frame * view.scale)
+        return np.sqrt(np.sum(draws.sd**2 * judged, axis=1) / np.maximum(judged.sum(axis=1), 1))
 
 
 @dataclass(frozen=True)
@@ -105,7 +118,8 @@ class Calibration:
             flags.append(Flag("unusual_shape"))
         if detection.resemblance < self.limits.doubtful_resemblance * self.resemblance:
             flags.append(Flag("unusual_image"))
-        for name, sd, usual in zip(names, average_sd(draws, template), self.sd, strict=False):
+        averages = self.limits.average_sd(draws, detection.view, template)
+        for name, sd, usual in zip(names, averages, self.sd, strict=False):
             if sd > self.limits.doubtful_sd * usual:
                 flags.append(Flag("uncertain_outline", details={"bone": name, "ratio": float(sd / usual)}))
         return flags
@@ -122,9 +136,3 @@ def _list_cut_joints(detection: Detection, draws: Draws, template: Template) -> 
         if draws.visible[one, facing].mean() < 0.9:
             cut.append((one, other))
     return cut
-
-
-def average_sd(draws: Draws, template: Template) -> np.ndarray:
-    """Each bone's root-mean-square sd over its usual points that are visible."""
-    judged = draws.visible & template.usual
-    return np.sqrt(np.sum(draws.sd**2 * judged, axis=1) / np.maximum(judged.sum(axis=1), 1))

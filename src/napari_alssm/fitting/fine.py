@@ -7,19 +7,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from napari_alssm.detection.detection import Detection
-from napari_alssm.evidence.edges import EdgeEvidence, EdgeNoise, link_neighbours
-from napari_alssm.evidence.strips import OFFSETS, Surfaces, summarise_offsets
+from napari_alssm.evidence.edges import EdgeEvidence
+from napari_alssm.evidence.strips import Surfaces, summarise_offsets
 from napari_alssm.fitting.draws import Draws, draw_laplace
-from napari_alssm.fitting.fit import Fit, fit_along_normals
+from napari_alssm.fitting.fit import Fit, fit_along_normals, smooth_where
 from napari_alssm.fitting.instance_fit import InstanceFit
-from napari_alssm.posterior import Posterior
 from napari_alssm.priors.template import Template
 
 if TYPE_CHECKING:
     from napari_alssm.evidence.fine_network import FineNetwork
+
+SMOOTHING = 2.0
+"""In points. One column says little about its own spread, or about a faint rim."""
 
 
 class FineEdges(NamedTuple):
@@ -81,38 +82,33 @@ class FineStage:
         surfaces = Surfaces(template, self.zone)
         origins = surfaces.smooth(fit.points, fit.normal_profiles)
         strip = surfaces.cut(detection.view, origins, fit.normal_profiles) * (-1 if detection.inverted else 1)
-        offsets, spreads = np.zeros((2, *self.zone.shape)), np.full((2, *self.zone.shape), np.ptp(OFFSETS))
+        offsets, spreads = np.zeros((2, *self.zone.shape)), np.ones((2, *self.zone.shape))
         probabilities = self.network.predict(surfaces.stack_channels(strip))
         offsets[:, *surfaces.columns], spreads[:, *surfaces.columns] = summarise_offsets(probabilities)
-        return FineEdges(origins, offsets, spreads)
+        return FineEdges(origins, offsets, np.exp(smooth_where(np.log(spreads), self.zone > 0, SMOOTHING)))
 
-    def refit(
-        self, coarse: InstanceFit, fine: FineEdges, template: Template, noise: EdgeNoise
-    ) -> InstanceFit:
-        """The fit with the fine edges in its evidence, so that samplers and corrections have them too."""
-        fit = self._sharpen(coarse.fit, fine, coarse.detection, noise.error_length)
-        draws, rims = draw_laplace(fit, template, coarse.seed), self._trace_rims(fit, fine)
-        return replace(coarse, fit=fit, draws=draws, coarse=coarse.draws, rims=rims)
+    def refit(self, coarse: InstanceFit, fine: FineEdges, template: Template) -> InstanceFit:
+        """The fit with the fine edges in its evidence, so that samplers and corrections have them too.
 
-    def _sharpen(self, fit: Fit, fine: FineEdges, detection: Detection, length: float) -> Fit:
-        (edges,) = fit.posterior.evidence
+        Where the U-net found no edge, there is still none: the fine network always names some offset.
+        """
+        fit, (edges,) = coarse.fit, coarse.fit.posterior.evidence
         assert isinstance(edges, EdgeEvidence)
         targets = fine.origins + (fine.offsets[0] + self.error.bias)[..., None] * fit.normal_profiles
-        shares = self.share * self.zone * (fit.visible & detection.view.sees(targets))
-        used = (edges.weights > 0) | (shares > 0.5)
-        shares = np.where(edges.weights > 0, shares, used)
-        weights = used * edges.weights ** (1 - shares) / self.error.sd(fine.spreads[0]) ** shares
-        targets = edges.targets + shares[..., None] * (targets - edges.targets)
-        edges = EdgeEvidence(targets, edges.normals, weights, link_neighbours(fit.points, used, length))
-        posterior = Posterior(fit.posterior.prior, (edges,))
-        return fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
+        shares = self.share * self.zone * (edges.weights > 0)
+        edges = replace(
+            edges,
+            targets=edges.targets + shares[..., None] * (targets - edges.targets),
+            weights=edges.weights ** (1 - shares) / self.error.sd(fine.spreads[0]) ** shares,
+        )
+        posterior = replace(fit.posterior, evidence=(edges,))
+        fit = fit_along_normals(posterior, fit.parameters, fit.points, fit.normal_profiles, fit.visible)
+        draws = draw_laplace(fit, template, coarse.seed)
+        return replace(coarse, fit=fit, draws=draws, rims=self._trace_rims(fit, fine))
 
     def _trace_rims(self, fit: Fit, fine: FineEdges) -> Draws:
         """The rims and their sd, without samples."""
-        shown = self.rimmed & fit.visible
-        offsets, sd = (
-            gaussian_filter1d(each * shown, 1.5) / (gaussian_filter1d(1.0 * shown, 1.5) + 1e-9)
-            for each in (fine.offsets[1] + self.rim_error.bias, self.rim_error.sd(fine.spreads[1]))
-        )
+        shown, sd = self.rimmed & fit.visible, self.rim_error.sd(fine.spreads[1])
+        offsets = smooth_where(fine.offsets[1] + self.rim_error.bias, shown, SMOOTHING)
         mean = fine.origins + offsets[..., None] * fit.normal_profiles
         return Draws(mean, mean, np.empty((0, *sd.shape)), sd, shown & (shown.sum(axis=1, keepdims=True) > 2))

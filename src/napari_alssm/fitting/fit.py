@@ -58,6 +58,11 @@ def _measure_crowding(logits: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.max(others * np.exp(-((at_points / 4) ** 2)), axis=0)
 
 
+def smooth_where(values: np.ndarray, known: np.ndarray, sigma: float) -> np.ndarray:
+    """(..., points) values, smoothed along the outline over those that are `known`."""
+    return gaussian_filter1d(values * known, sigma) / (gaussian_filter1d(1.0 * known, sigma) + 1e-9)
+
+
 def read_edges(
     detection: Detection, points: np.ndarray, normals: np.ndarray, noise: EdgeNoise, reach: float
 ) -> EdgeEvidence:
@@ -77,7 +82,7 @@ def read_edges(
             [noise.own_share * noise.scale * width**2, discord, noise.contact_sd * crowding], axis=0
         )
     )
-    log_sd = gaussian_filter1d(log_sd * used, 3) / (gaussian_filter1d(1.0 * used, 3) + 1e-9)
+    log_sd = smooth_where(log_sd, used, 3)
     links = link_neighbours(points, used, noise.error_length)
     return EdgeEvidence(targets, normals, used * np.exp(-log_sd), links)
 

@@ -13,7 +13,7 @@ class InstanceFit:
     """An instance's automatic fit: where every method, and every correction, starts.
 
     A method that draws outlines of its own adds them as `reported`, with any `flags` about them.
-    After a fine stage, `coarse` holds the draws from before it, by which the whole outline is judged.
+    `rims` has no samples, which are drawn once it is known how many the bones have.
     """
 
     detection: Detection
@@ -22,5 +22,4 @@ class InstanceFit:
     seed: int
     reported: Draws | None = None
     flags: tuple[Flag, ...] = ()
-    coarse: Draws | None = None
     rims: Draws | None = None

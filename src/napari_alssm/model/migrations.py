@@ -46,9 +46,10 @@ def _store_constants(content: Content) -> None:
 
 
 def _allow_fine_stage(content: Content) -> None:
-    """Version 2 to 3: older models have no fine stage, and doubt no width for its interval."""
+    """Version 2 to 3: older models have no fine stage, and judge whole outlines and no single width."""
     content["fine"] = None
     content["calibration"]["widest_sd"] = None
+    content["calibration"]["limits"] |= {"judged_from_joint": 0.0, "judged_from_frame": 0.0}
 
 
 MIGRATIONS: dict[int, Callable[[Content], None]] = {1: _store_constants, 2: _allow_fine_stage}

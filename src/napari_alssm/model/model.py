@@ -252,8 +252,7 @@ class Model:
         coarse = InstanceFit(detection, fit, draw_laplace(fit, self.template, seed), seed)
         if self.fine is None:
             return coarse
-        edges = self.fine.read(detection, fit, self.template)
-        return self.fine.refit(coarse, edges, self.template, self.calibration.noise)
+        return self.fine.refit(coarse, self.fine.read(detection, fit, self.template), self.template)
 
     def fit_generated(
         self,

@@ -47,16 +47,14 @@ def add_instances(
     detections, instances = [each.detection for each in fits], []
     named = name_instances(image, anatomy, detections, template.knows_side)
     for fit, detection, instance in zip(fits, detections, named, strict=True):
-        flags = calibration.flag_fit(detection, fit.coarse or fit.draws, template, anatomy)
-        noise_factor, draws = calibration.allow_for_noise(detection), fit.reported or fit.draws
+        flags = calibration.flag_fit(detection, fit.draws, template, anatomy)
+        draws, widen = fit.reported or fit.draws, calibration.widen(detection, result.method)
         instance = replace(
             instance,
-            bones=draws.to_bones(
-                detection.view, template, names, calibration.widen(detection, result.method)
-            ),
+            bones=draws.to_bones(detection.view, template, names, widen),
             flags=(*flags, *instance.flags, *fit.flags),
             out_of_frame=tuple(names[bone] for bone in detection.out_of_view),
-            posterior=pack_posterior(fit, noise_factor),
+            posterior=pack_posterior(fit, calibration.allow_for_noise(detection)),
             rims=_place_rims(fit, anatomy, template, calibration),
             widest_sd=calibration.widest_sd and calibration.widest_sd * detection.view.scale,
         )

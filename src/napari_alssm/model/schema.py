@@ -105,6 +105,8 @@ class StoredLimits(_Table):
     doubtful_resemblance: float
     doubtful_sd: float
     coarsest_pixel: float
+    judged_from_joint: float
+    judged_from_frame: float
 
 
 class StoredCalibration(_Table):

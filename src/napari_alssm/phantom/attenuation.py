@@ -62,19 +62,24 @@ def add_bone(
     pattern = _paint_inside(bone, local, projection.spacing, texture, rng) * _ease(depth / (5 * bone.grain))
     shell = 0.7 + 0.3 * _ease(depth / thickness) - 0.74 * _ease((depth / thickness - 0.75) / 0.9)
     edge = 1 - _ease((depth / bone.grain - 1.5) / 5)
-    attenuation[rows, columns] += cover * (spongy * (body + pattern) + cortex * shell + rim * edge)
-    if bone.plateau:
-        attenuation[rows, columns] += cover * _paint_band(bone.plateau, local)
+    band, porous = _paint_band(bone.plateau, local) if bone.plateau else (0.0, 1.0)
+    attenuation[rows, columns] += cover * (
+        spongy * (body + porous * pattern) + cortex * shell + rim * edge + band
+    )
 
 
-def _paint_band(plateau: Plateau, local: np.ndarray) -> np.ndarray:
-    """The band's attenuation at points of the bone's frame."""
+def _paint_band(plateau: Plateau, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The band's attenuation at points of the bone's frame, and how much of the trabeculae it leaves.
+
+    The band is compact bone, so they fade out towards it.
+    """
     near = local.imag > plateau.margin.imag[plateau.band > 0].min() - 4 * plateau.width
     nearest = find_nearest(to_points(local[near]), to_points(plateau.margin), True)
-    band = np.zeros(len(local))
-    band[near] = np.interp(nearest.position, np.arange(len(plateau.band)), plateau.band)
-    band[near] *= np.exp(-0.5 * (nearest.distance / plateau.width) ** 2)
-    return band
+    band, porous, away = np.zeros(len(local)), np.ones(len(local)), np.abs(nearest.distance) / plateau.width
+    crest = np.interp(nearest.position, np.arange(len(plateau.band)), plateau.band)
+    band[near] = crest * np.exp(-0.5 * away**2)
+    porous[near] -= _ease(2 * crest / plateau.band.max()) * (1 - _ease((away - 1.5) / 2.5))
+    return band, porous
 
 
 def _ease(x: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.stats import t as student
 
 from napari_alssm.detection.detection import Detection
 from napari_alssm.evidence.edges import EdgeNoise, find_crossings
-from napari_alssm.fitting.calibration import VarianceFactors, average_sd
+from napari_alssm.fitting.calibration import VarianceFactors
 from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.geometry.frame import frame_depth
@@ -151,7 +151,10 @@ def calibrate(model: Model, detections: Sequence[tuple[Example, Detection]]) -> 
     model = replace(model, calibration=calibration)
     model = replace(model, fine=calibrate_fine_stage(model, detections))
     held = [(example, found) for example, detection in detections if (found := model.refine(detection))]
-    sd = np.median([average_sd(found.coarse or found.draws, model.template) for _, found in held], axis=0)
+    averages = [
+        calibration.limits.average_sd(each.draws, each.detection.view, model.template) for _, each in held
+    ]
+    sd = np.median(averages, axis=0)
     errors = collect_errors(model, held)
     variance_factors, distances = widen_to_cover(errors), np.abs(errors.points[:, 0])
     calibration = replace(

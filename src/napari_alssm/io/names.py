@@ -71,15 +71,22 @@ def outline_file_beside(image: Path) -> Path:
     by_stem, by_name = name_outline_file(image.with_name(stem)), name_outline_file(image)
     if by_name.exists():
         return by_name
-    others = (image.with_name(stem + case(suffix)) for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
-    shared = any(other.name.lower() != image.name.lower() and os.path.lexists(other) for other in others)
+    base, own = str(image)[: -len(image.name)] + stem, str(image).lower()
+    others = (base + case(suffix) for suffix in IMAGE_SUFFIXES for case in (str, str.upper))
+    shared = any(os.access(other, os.F_OK) and other.lower() != own for other in others)
     if shared and not (by_stem.exists() and PurePath(read_outline_file(by_stem).image).name == image.name):
         return by_name
     return by_stem
 
 
+def has_outline_file(image: Path) -> bool:
+    """Whether an image may have an outline file beside it; quicker to tell than which."""
+    names = (image_stem(image), image.name)
+    return any(os.access(name_outline_file(image.with_name(name)), os.F_OK) for name in names)
+
+
 def read_beside(image: Path) -> OutlineFile:
     """An image's own outline file; an empty one if there is none, or if the image was replaced."""
-    path = outline_file_beside(image)
-    file = read_outline_file(path) if path.is_file() and path.stat().st_size else OutlineFile()
+    path = outline_file_beside(image) if has_outline_file(image) else None
+    file = read_outline_file(path) if path and path.is_file() and path.stat().st_size else OutlineFile()
     return OutlineFile() if is_replaced(image, file.inputs) else file

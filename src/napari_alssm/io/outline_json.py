@@ -1,7 +1,6 @@
 """The product's own outline file: results, delineations and corrections."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
@@ -89,11 +88,9 @@ def load_json(path: Path) -> Any:
     for vertices in _VERTEX_LIST.finditer(text):  # parsing would take twenty times the text's memory
         check_vertex_count(path, (text.count(",", *vertices.span(1)) + 1) // 2)
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}.") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path} is not an outline file: its JSON is too deep or too long.") from None
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
 def is_outline_file(content: Any) -> bool:

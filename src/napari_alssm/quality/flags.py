@@ -57,7 +57,8 @@ def word_flags(flags: Iterable[Flag]) -> str:
 
 def tabulate_flags(flags: Iterable[Flag]) -> dict[str, str]:
     """The cells `status`, `message` and `flag_codes` of a row."""
-    flags = list(flags)
+    if not (flags := list(flags)):  # as most rows are
+        return {"status": "ok", "message": "", "flag_codes": ""}
     codes = ";".join(dict.fromkeys(flag.code for flag in flags))
     return {"status": judge_flags(flags), "message": word_flags(flags), "flag_codes": codes}
 

@@ -9,6 +9,7 @@ from napari_alssm.errors import InputError
 from napari_alssm.io.atomic import atomic_path
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.fingerprints import fingerprint
+from napari_alssm.io.names import has_outline_file
 from napari_alssm.progress import ProgressCallback, count_through
 from napari_alssm.study.cohort.job import Job, Outcome, Task
 from napari_alssm.study.record.file import read_record
@@ -101,7 +102,7 @@ def _plan(job: Job, store: Store, case: Case, record: ImageRecord, again: bool) 
 
 def _read_work_beside(store: Store, beside: Store, case: Case, strays: dict[str, Path]) -> ImageRecord | None:
     """What a person saved beside an image, perhaps under its earlier name, unless it is the store's own."""
-    if not strays and not beside.locate(case).exists():
+    if not strays and not has_outline_file(case.path):
         return None
     record = beside.read(case) if beside.locate(case) != store.locate(case) else None
     if (

@@ -16,12 +16,16 @@ from napari_alssm.study.record.schema import JointKey
 
 @dataclass(frozen=True, eq=False)
 class JointState:
-    """One joint. `result` is the instance that gives its values, with `drawn` bones among the fitted ones."""
+    """One joint. `result` is the instance that gives its values, with `drawn` bones among the fitted ones.
+
+    `drawn_beside` are all the drawn bones of that instance.
+    """
 
     record: ImageRecord
     key: JointKey
     bones: set[str]
     drawn: set[str]
+    drawn_beside: set[str]
     result: Result
     automatic: Result | None
 
@@ -59,20 +63,23 @@ class JointState:
     def measures(self) -> list[Measure]:
         """Its measures, with the flags that people have not answered."""
         own = [each for each in self.result.measures if each.joint == self.key[1]]
-        own = [replace(each, instance=self.key[0] or each.instance) for each in own]
+        own = [each if each.instance == self.key[0] else replace(each, instance=self.key[0]) for each in own]
         if self.is_rejected:
             flag = Flag("rejected", "failed", "value", {"reason": self.record.verdicts.rejected[self.key]})
             blank = {"value": np.nan, "sd": np.nan, "samples": np.empty(0), "flags": (flag,)}
             return [replace(each, **blank) for each in own]  # type: ignore[arg-type]
         changes = list(self._flag_changes())
-        return [replace(each, flags=tuple(self._leave_open([*changes, *each.flags]))) for each in own]
+        flags = (tuple(self._leave_open([*changes, *each.flags])) for each in own)
+        return [
+            each if now == each.flags else replace(each, flags=now)
+            for each, now in zip(own, flags, strict=True)
+        ]
 
     def _leave_open(self, flags: list[Flag]) -> Iterator[Flag]:
         answered = self.record.verdicts.answered.get(self.key, ())
-        drawn_names = {each.name for each in self.record.drawn}
         for flag in flags:
             is_settled = self.is_accepted and flag.scope == "outline" and flag.code != "drawn_twice"
-            is_settled |= flag.code == "not_found" and flag.details.get("bone") in drawn_names
+            is_settled |= flag.code == "not_found" and flag.details.get("bone") in self.drawn_beside
             if flag.code == "no_interval" and self.drawn:
                 yield replace(flag, severity="note")
             elif flag.severity == "failed" or not (is_settled or flag.code in answered):
@@ -113,7 +120,17 @@ def list_joints(record: ImageRecord) -> list[JointState]:
                 result = join_drawn(record, name, own, result) if fit else together
             automatic = (fit or latest) and record.adapt((fit or latest).automatic)  # type: ignore[union-attr]
             key = name or result.instances[0].name, joint
-            joints.append(JointState(record, key, bones, {each.name for each in own}, result, automatic))
+            joints.append(
+                JointState(
+                    record,
+                    key,
+                    bones,
+                    {each.name for each in own},
+                    {each.name for each in outlines},
+                    result,
+                    automatic,
+                )
+            )
     return joints
 
 

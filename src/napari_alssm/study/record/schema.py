@@ -2,12 +2,15 @@
 
 import base64
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema, PlainSerializer, PlainValidator
 from pydantic_core import core_schema
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from napari_alssm.anatomy.definition import Anatomy
@@ -22,18 +25,39 @@ JointKey = tuple[str, str]
 Box = tuple[float, float, float, float]
 
 
-def _pack(arrays: dict[str, np.ndarray]) -> str:
-    narrow = {
-        key: np.array(each, "f4" if each.dtype == float else None, order="C") for key, each in arrays.items()
-    }
-    return base64.b64encode(zlib.compress(safetensors.save(narrow), 1)).decode() if arrays else ""
+class _Packed(Mapping[str, np.ndarray]):
+    """Arrays as compressed safetensors in base 64. Tables need none of them, so they are unpacked late."""
 
+    def __init__(self, content: str | Mapping[str, np.ndarray]) -> None:
+        if isinstance(content, str | _Packed):
+            self.text: str = content if isinstance(content, str) else content.text
+        else:
+            narrow = {
+                key: np.array(each, "f4" if each.dtype == float else None, order="C")
+                for key, each in content.items()
+            }
+            self.text = (
+                base64.b64encode(zlib.compress(safetensors.save(narrow), 1)).decode() if narrow else ""
+            )
 
-def _unpack(text: Any) -> dict[str, np.ndarray]:
-    if not text or not isinstance(text, str):
-        return dict(text)
-    arrays = safetensors.load(zlib.decompressobj().decompress(base64.b64decode(text), MAX_UNPACKED_BYTES))
-    return {key: each.astype(float) if each.dtype == "f4" else each for key, each in arrays.items()}
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        with suppress(ValueError, zlib.error, SafetensorError):  # without them, the image is fitted again
+            packed = zlib.decompressobj().decompress(base64.b64decode(self.text), MAX_UNPACKED_BYTES)
+            return {
+                key: each.astype(float) if each.dtype == "f4" else each
+                for key, each in safetensors.load(packed).items()
+            }
+        return {}
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._arrays[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
 
 
 def _floats(*shape: int) -> PlainValidator:
@@ -89,7 +113,7 @@ class _Instance(Stored):
     measures: tuple[_Measure, ...] | None
     bones: tuple[_Curve, ...]
     rims: tuple[_Curve, ...] = ()
-    posterior: Annotated[dict, PlainValidator(_unpack), PlainSerializer(_pack)] = {}
+    posterior: Annotated[Any, PlainValidator(_Packed), PlainSerializer(lambda packed: packed.text)] = {}
 
 
 class _Result(Stored):

@@ -12,7 +12,7 @@ from napari_alssm.errors import InputError
 from napari_alssm.io.atomic import check_writable
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.fingerprints import digest_pixels, fingerprint, is_replaced
-from napari_alssm.io.names import outline_file_beside
+from napari_alssm.io.names import has_outline_file, outline_file_beside
 from napari_alssm.io.outline_json import SUFFIX
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.study.record.file import read_record, write_record
@@ -35,6 +35,7 @@ class Store:
     def __init__(self, folder: Path, is_output: bool, correct_magnification: bool = False) -> None:
         self.folder, self.is_output, self.correct_magnification = folder, is_output, correct_magnification
         self.notices: list[str] = []
+        self._blank: set[Case] = set()
         self._last: tuple[tuple, ImageRecord] | None = None
 
     def locate(self, case: Case) -> Path:
@@ -49,6 +50,7 @@ class Store:
         """An image's record; a blank one if there is none, or if the image has been replaced."""
         record = self._open(self.locate(case))
         if record is None or is_replaced(case.path, record.inputs):
+            self._blank.add(case)
             return ImageRecord(image=case.name, lists_fit=self.is_output)
         if not self.is_output and (case.spacing_mm or case.side):  # `alssm measure` does this for its folder
             known = record.film or record.verdicts.origin or record.file
@@ -85,10 +87,10 @@ class Store:
 
     def find_strays(self, cases: Iterable[Case]) -> dict[str, Path]:
         """The files of none of these cases, by their image's hash. Of two, the one with more work wins."""
-        own, found = set(), []
+        own, found = set[Path](), []
         for case in cases:
             with suppress(InputError):
-                own.add(self.locate(case))
+                own |= {self.locate(case)} if self.is_output or has_outline_file(case.path) else set()
         for parent, folders, names in os.walk(self.folder):
             folders[:] = [name for name in folders if not Path(parent, name, LISTING).exists()]
             for path in (Path(parent, name) for name in names if name.endswith(SUFFIX)):
@@ -103,7 +105,7 @@ class Store:
 
         `idle` are the cases in whose records nobody has worked, and `cases` all that have a place here.
         """
-        for case in idle:
+        for case in self._blank.intersection(idle):
             self._clear(case)
         strays, claimed = self.find_strays(cases), []
         for case in idle if strays else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,10 @@ def open_table(path: Path, columns: Sequence[str], cases: Sequence[Case]) -> Ite
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(defuse_formula, header))
-        yield lambda row, case: writer.writerow(map(defuse_formula, list_cells(row, case)))
+        defuse = lru_cache(1024)(defuse_formula)
+        yield lambda row, case: writer.writerow(
+            [defuse(cell) if type(cell) is str else cell for cell in list_cells(row, case)]
+        )
 
 
 def to_frame(images: Iterable[tuple[Case, Sequence[Row]]], cases: Sequence[Case] = ()) -> pd.DataFrame:

@@ -102,7 +102,7 @@ def test_it_is_the_posterior_that_the_fit_uses(kind, others, closed, terms, spre
         near.value - posterior.expand(other).value, rel=1e-8
     )
     assert target(one)[1] == pytest.approx(near.gradient, rel=1e-6, abs=1e-6)
-    assert target.expand(one)[0] == pytest.approx(near.precision, abs=1e-6)
+    assert target.approximate(one)[1] == pytest.approx(near.precision, abs=1e-6)
     offsets = np.sum((near.points - origins) * directions, axis=-1, keepdims=True)
     np.testing.assert_allclose(target.outlines(one), origins + offsets * directions, atol=1e-8)
     np.testing.assert_allclose(Target(Posterior(prior, ())).outlines(one), near.points, atol=1e-8)
@@ -236,7 +236,7 @@ def test_whitening_starts_at_the_mode_and_changes_every_volume_alike(kind, bones
     mode = find_mode(target, np.zeros(prior.size))
     whitened = whiten(target, mode)
     assert whitened.parameters(0 * mode) == pytest.approx(mode, abs=1e-8)
-    expected = -np.linalg.slogdet(target.expand(mode)[0])[1] / 2
+    expected = -np.linalg.slogdet(target.approximate(mode)[1])[1] / 2
     for position in np.random.default_rng(5).standard_normal((2, prior.size)):
         jacobian = approx_fprime(position, whitened.parameters, 1e-6)
         assert np.linalg.slogdet(jacobian)[1] == pytest.approx(expected, abs=1e-3)

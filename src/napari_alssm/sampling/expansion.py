@@ -63,7 +63,7 @@ def _expand_shape(shape: ShapePrior) -> tuple[np.ndarray, np.ndarray, np.ndarray
     gplvm, upsample = curved.gplvm, upsampling_matrix(curved.closed)
     landmarks = gplvm.signal * gplvm.weights.reshape(len(gplvm.latent), -1, 2)
     radial = (upsample @ landmarks).reshape(len(landmarks), -1)
-    mean = shape.points(origin).ravel() - np.exp(-(gplvm.latent**2) @ gplvm.relevance / 2) @ radial
+    mean = (upsample @ gplvm.mean.reshape(-1, 2)).ravel()
     return mean, np.vstack([radial, bases[curved.size :]]), gplvm.latent, gplvm.relevance
 
 

@@ -3,15 +3,16 @@
 The compiled density equals the plain one up to a constant. What it cannot represent exactly is refused.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from napari_alssm.evidence.bands import BandEvidence, measure_information
-from napari_alssm.evidence.edges import EdgeEvidence, along_normals
+from napari_alssm.evidence.edges import EdgeEvidence
 from napari_alssm.geometry.outline import normals
 from napari_alssm.geometry.similarity import to_complex, to_points
 from napari_alssm.posterior import Evidence, Posterior
@@ -45,7 +46,7 @@ def _compile_evidence(posterior: Posterior, profiles: NormalProfiles | None) -> 
     size = origins[..., 0].size
     by_offset = directions[..., None] * np.eye(size).reshape(*origins.shape[:2], 1, size)
     root = sparse.csr_array(posterior.whiten(origins, by_offset))
-    precision = sparse.csr_array((size, size)) + root.T @ root
+    precision = sparse.csr_array(root.T @ root)
     return ProfileEvidence(
         to_complex(origins).copy(),
         to_complex(directions).copy(),
@@ -95,19 +96,16 @@ class Target:
         points = to_points(trace_outlines(flat, self.expansion, self.edges))
         return points.reshape(*parameters.shape[:-1], *points.shape[1:])
 
-    def expand(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The Gauss-Newton precision, and its (bones, points, 2, size) part between points and parameters.
+    def approximate(self, parameters: np.ndarray) -> tuple[Posterior, np.ndarray]:
+        """A plain posterior with about the same curvature here, and the (size, size) Gauss-Newton precision.
 
-        The bands count with their expected information. It only guides a sampler.
+        Edges with the bands' expected information stand in for the bands. It only guides a sampler.
         """
-        edges, geometric = self.edges, parameters[: self.prior.size]
-        points, jacobian = self.prior.linearise(geometric)
-        directions = self.profiles.directions if self.profiles else normals(points, False)
-        moves = along_normals(jacobian, directions).reshape(-1, len(geometric))
-        moves = np.pad(moves, [(0, 0), (0, self.size - len(geometric))])
-        of_points, of_levels = measure_information(self.bands, directions.shape[:2])
-        pulls = of_points.reshape(-1, 1) * moves
-        if self.profiles:
-            pulls += sparse.csr_array((edges.values, edges.columns, edges.starts), (len(moves),) * 2) @ moves
-        precision = np.diag(1 + np.r_[np.zeros(len(geometric)), of_levels]) + moves.T @ pulls
-        return precision, directions[..., None] * pulls.reshape(*points.shape[:2], 1, -1)
+        posterior, geometric = self.posterior, parameters[: self.prior.size]
+        points = self.prior.points(geometric)
+        of_points, of_levels = measure_information(self.bands, points.shape[:2])
+        if of_points.any():
+            directions = self.profiles.directions if self.profiles else normals(points, False)
+            edges = EdgeEvidence(points, directions, np.sqrt(of_points), np.zeros_like(of_points))
+            posterior = replace(posterior, evidence=(*posterior.evidence, edges))
+        return posterior, block_diag(posterior.expand(geometric).precision, np.diag(1 + of_levels))

@@ -40,7 +40,9 @@ def _whiten_at(target: Target, parameters: np.ndarray) -> Whitened:
     The GPLVM's mean is curved in its latent point, and the edges hold the outline fast. So the pose and the
     residual must undo that curvature as the latent point moves, which is what the bends do.
     """
-    (precision, coupling), prior = target.expand(parameters), target.expansion
+    (posterior, precision), prior = target.approximate(parameters), target.expansion
+    points, jacobian = target.prior.linearise(parameters[: target.prior.size])
+    root = np.pad(posterior.whiten(points, jacobian), [(0, 0), (0, target.size - target.prior.size)])
     axes = solve_triangular(cholesky(precision, lower=True), np.eye(target.size), lower=True)
     origin, bends = parameters.copy(), np.zeros((*prior.centres.shape[:2], target.size))
     latents = [slice(start, start + count) for start, count in prior.counts[:, :2]]
@@ -48,14 +50,14 @@ def _whiten_at(target: Target, parameters: np.ndarray) -> Whitened:
     factors = target.prior.pose.place(parameters[: len(prior.pose_mean)])[0]
     for bone in np.flatnonzero(prior.counts[:, 3]):
         latent, (_, size, _, count) = latents[bone], prior.counts[bone]
+        by_feature = np.zeros((*points.shape, count))
         moves = (factors[bone] * prior.bases[bone, :count].view(complex)).view(float)
-        pulls = moves @ np.vstack(coupling[bone])[:, free]
-        bends[bone, :count][:, free] = -np.linalg.solve(precision[np.ix_(free, free)], pulls.T).T
+        by_feature[bone] = moves.T.reshape(-1, 2, count)
+        coupling = root[:, free].T @ posterior.whiten(points, by_feature)
+        bends[bone, :count][:, free] = -np.linalg.solve(precision[np.ix_(free, free)], coupling).T
         # The axes already follow the features' value and slope here.
-        apart, relevance = (
-            prior.centres[bone, :count, :size] - parameters[latent],
-            prior.relevance[bone, :size],
-        )
+        apart = prior.centres[bone, :count, :size] - parameters[latent]
+        relevance = prior.relevance[bone, :size]
         weighted = np.exp(-(apart**2) @ relevance / 2)[:, None] * bends[bone, :count]
         origin -= weighted.sum(axis=0)
         axes = axes - axes[:, latent] @ (apart * relevance).T @ weighted

@@ -241,3 +241,27 @@ def test_whitening_starts_at_the_mode_and_changes_every_volume_alike(kind, bones
         jacobian = approx_fprime(position, whitened.parameters, 1e-6)
         assert np.linalg.slogdet(jacobian)[1] == pytest.approx(expected, abs=1e-3)
         assert whitened(position)[0] == pytest.approx(target(whitened.parameters(position))[0])
+
+
+@pytest.mark.parametrize("held", [(0, 1), (1, 0, 0), (0, 0, 1, 1), (1, 1, 1, 0), (0, 1, 1, 0)])
+def test_with_a_free_end_bone_the_density_is_the_same_and_nothing_diverges(held):
+    prior = make_prior("pdm", len(held))
+    oval = replace(prior.shapes[0], landmarks=CIRCLE * [1, 0.5])  # a round bone would turn freely
+    prior = SkeletonPrior(prior.pose.loosen(PoseSlack()), (oval,) * len(held))
+    (edges, profiles), mask = make_edges(prior), np.outer(held, np.arange(POINTS) < 150)
+    edges = replace(edges, weights=5 * edges.weights * mask, links=edges.links * mask)
+    target = Target(Posterior(prior, (edges,)), profiles)
+    whitened = whiten(target, mode := find_mode(target, np.zeros(prior.size)))
+    assert whitened.parameters(0 * mode) == pytest.approx(mode, abs=1e-8)
+    constant, steps = -np.linalg.slogdet(target.approximate(mode)[1])[1] / 2, 1e-5 * np.eye(prior.size)
+    for position in np.random.default_rng(5).standard_normal((2, prior.size)):
+        jacobian = (whitened.parameters(position + steps) - whitened.parameters(position - steps)) / 2e-5
+        expected = target(whitened.parameters(position))[0] + np.linalg.slogdet(jacobian)[1] - constant
+        assert whitened(position)[0] == pytest.approx(expected, abs=1e-4)
+        slopes = [(whitened(position + step)[0] - whitened(position - step)[0]) / 2e-5 for step in steps]
+        assert whitened(position)[1] == pytest.approx(slopes, rel=1e-4, abs=1e-4)
+    chain = HamiltonianChain(whitened, 0 * mode, np.random.default_rng(0))
+    advance(chain, 100, adapt=True)
+    advance(chain, 300, adapt=False)
+    assert chain.divergences == 0
+    assert chain.step_size > 0.1

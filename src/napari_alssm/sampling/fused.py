@@ -12,6 +12,7 @@ from napari_alssm.compiling import compiled
 from napari_alssm.evidence.bands import BandEvidence
 from napari_alssm.evidence.interpolation import read_pixel
 from napari_alssm.sampling.expansion import Expansion
+from napari_alssm.sampling.pose_ridge import PoseRidge, follow_ridge, pull_along_ridge
 
 LEAST_CONTRAST = 0.05
 
@@ -339,7 +340,7 @@ def evaluate(
 def unwhiten(
     position: np.ndarray, origin: np.ndarray, axes: np.ndarray, bends: np.ndarray, prior: Expansion
 ) -> np.ndarray:
-    """The parameters at a position, as `Whitened` defines them."""
+    """The parameters at a position, as `Whitened` defines them, before they follow the pose's ridge."""
     parameters = origin.copy()
     for row in range(len(position)):
         _add_scaled(parameters, position[row], axes[row])
@@ -355,20 +356,23 @@ def evaluate_whitened(
     origin: np.ndarray,
     axes: np.ndarray,
     bends: np.ndarray,
+    ridge: PoseRidge,
     prior: Expansion,
     edges: ProfileEvidence,
     bands: BandEvidence,
 ) -> tuple[float, np.ndarray]:
     """`evaluate` at a position, with the gradient by that position."""
     parameters, by_position = unwhiten(position, origin, axes, bends, prior), np.empty(len(position))
-    value, gradient = evaluate(parameters, prior, edges, bands)
+    on_ridge, log_jacobian = follow_ridge(parameters, ridge)
+    value, gradient = evaluate(on_ridge, prior, edges, bands)
+    pull_along_ridge(gradient, parameters, ridge)
     for bone in range(len(bends)):
         for f in range(prior.counts[bone, 3]):
             by_log = _inner(gradient, bends[bone, f]) * _radial(parameters, prior, bone, f)
             _pull_radial(by_log, parameters, prior, bone, f, gradient)
     for row in range(len(position)):
         by_position[row] = _inner(axes[row], gradient)
-    return value, by_position
+    return value + log_jacobian, by_position
 
 
 @compiled

@@ -16,7 +16,7 @@ from napari_alssm.evidence.edges import EdgeEvidence
 from napari_alssm.geometry.outline import normals
 from napari_alssm.geometry.similarity import to_complex, to_points
 from napari_alssm.posterior import Evidence, Posterior
-from napari_alssm.priors.skeleton import SkeletonPrior
+from napari_alssm.priors.skeleton import POINTS, SkeletonPrior
 from napari_alssm.sampling.expansion import Expansion, expand
 from napari_alssm.sampling.fused import ProfileEvidence, evaluate, trace_outlines
 
@@ -85,6 +85,15 @@ class Target:
     @property
     def size(self) -> int:
         return self.prior.size + len(self.bands.levels)
+
+    @property
+    def held(self) -> np.ndarray:
+        """The (bones, points) of which there is any evidence."""
+        held = np.zeros((len(self.prior.shapes), POINTS), bool)
+        held[*self.bands.profiles.T[:2]] = True
+        for term in self.posterior.evidence:
+            held |= isinstance(term, EdgeEvidence) and term.weights > 0
+        return held
 
     def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The log-density, up to a constant, and its gradient."""

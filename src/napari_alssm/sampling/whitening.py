@@ -7,6 +7,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 
 from napari_alssm.sampling.fused import evaluate_whitened, unwhiten
+from napari_alssm.sampling.pose_ridge import PoseRidge, find_pose_ridge, follow_ridge
 from napari_alssm.sampling.target import Target
 
 
@@ -15,26 +16,30 @@ class Whitened:
     """A target in other coordinates: `origin` + position @ `axes` + the radial features @ `bends`.
 
     The bends leave the latent points alone, so volumes all change alike and the posterior stays as it is.
+    The parameters then follow the pose's `ridge`, whose Jacobian is part of the density.
     """
 
     target: Target
     origin: np.ndarray
     axes: np.ndarray
     bends: np.ndarray
+    ridge: PoseRidge
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         target = self.target
-        frame = self.origin, self.axes, self.bends
+        frame = self.origin, self.axes, self.bends, self.ridge
         return evaluate_whitened(position, *frame, target.expansion, target.edges, target.bands)
 
     def parameters(self, positions: np.ndarray) -> np.ndarray:
         """The target's own (..., size) parameters."""
         frame = self.origin, self.axes, self.bends, self.target.expansion
         flat = np.array(positions.reshape(-1, len(self.origin)), order="C")
-        return np.reshape([unwhiten(each, *frame) for each in flat], positions.shape)
+        return np.reshape(
+            [follow_ridge(unwhiten(each, *frame), self.ridge)[0] for each in flat], positions.shape
+        )
 
 
-def _whiten_at(target: Target, parameters: np.ndarray) -> Whitened:
+def _whiten_at(target: Target, parameters: np.ndarray, held: np.ndarray) -> Whitened:
     """Axes from the Gauss-Newton precision, bent along the posterior's ridge.
 
     The GPLVM's mean is curved in its latent point, and the edges hold the outline fast. So the pose and the
@@ -61,12 +66,14 @@ def _whiten_at(target: Target, parameters: np.ndarray) -> Whitened:
         weighted = np.exp(-(apart**2) @ relevance / 2)[:, None] * bends[bone, :count]
         origin -= weighted.sum(axis=0)
         axes = axes - axes[:, latent] @ (apart * relevance).T @ weighted
-    return Whitened(target, origin, np.ascontiguousarray(axes), bends)
+    ridge = find_pose_ridge(target.prior, parameters, held)
+    return Whitened(target, origin, np.ascontiguousarray(axes), bends, ridge)
 
 
 def find_mode(target: Target, start: np.ndarray, evaluations: int = 60) -> np.ndarray:
     """The mode uphill of `start`. Parameters that `start` lacks, such as brightness, begin at their mean."""
-    whitened = _whiten_at(target, np.pad(start, (0, target.size - len(start))))
+    all_held = np.ones_like(target.held)  # the ridge's Jacobian would move the mode
+    whitened = _whiten_at(target, np.pad(start, (0, target.size - len(start))), all_held)
 
     def cost(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = whitened(position)
@@ -83,7 +90,7 @@ def whiten(target: Target, mode: np.ndarray) -> Whitened:
     An image's edges are sharper or fainter than the patches expect. With bands, the curvature is therefore
     measured, from the gradients one standard deviation to each side of the mode.
     """
-    first = _whiten_at(target, mode)
+    first = _whiten_at(target, mode, target.held)
     if not len(target.bands.profiles):
         return first
     curvature = np.array([first(-step)[1] - first(step)[1] for step in np.eye(target.size)]) / 2

@@ -186,3 +186,12 @@ def test_training_calibrates_both_presets(tiny_model):
         variance_factors = tiny_model.calibration.variance_factors[method]
         assert 0.3 < variance_factors.points < 10
         assert "tibiofemoral/area" in variance_factors.measures
+
+
+def test_a_real_crop_of_one_joint_converges(real_data):
+    snapshots = []
+    result = alssm.load_model("finger").sample(
+        real_data / "mcp/images/00014_L_11.jpg", on_draws=snapshots.append
+    )
+    assert result.instances[0].out_of_frame == ("distal_phalanx", "middle_phalanx")
+    assert snapshots[-1].converged

@@ -6,7 +6,8 @@ import numpy as np
 
 from napari_alssm.sampling.chains import LogDensity, State, decide, evaluate_at
 
-ACCEPTANCE = 0.8
+ACCEPTANCE, CAUTIOUS_ACCEPTANCE = 0.8, 0.95
+"""The rates that the step size adapts to. The second gives shorter steps, for a curved posterior."""
 DURATIONS = 1.2, 2.4
 """A standard normal forgets its start after π / 2. A random duration also serves wider directions."""
 MOST_LEAPS = 64
@@ -17,11 +18,13 @@ MOST_ENERGY_ERROR = 1000.0
 class HamiltonianChain:
     """Leapfrog trajectories with a Metropolis test. The step size adapts by dual averaging."""
 
-    def __init__(self, density: LogDensity, start: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, density: LogDensity, start: np.ndarray, rng: np.random.Generator, acceptance: float = ACCEPTANCE
+    ) -> None:
         self.density, self.rng, self.state = density, rng, evaluate_at(density, start)
         self.step_size = self._trial_size = self._first_size = len(start) ** -0.25
         self._adaptations, self._shortfall = 0, 0.0
-        self.divergences = 0
+        self.acceptance, self.divergences = acceptance, 0
 
     def step(self, adapt: bool) -> State:
         duration = self.rng.uniform(*DURATIONS)
@@ -55,6 +58,6 @@ class HamiltonianChain:
 
     def _adapt(self, probability: float) -> None:
         self._adaptations += 1
-        self._shortfall += (ACCEPTANCE - probability - self._shortfall) / (self._adaptations + 10)
+        self._shortfall += (self.acceptance - probability - self._shortfall) / (self._adaptations + 10)
         self._trial_size = self._first_size * math.exp(-10 * math.sqrt(self._adaptations) * self._shortfall)
         self.step_size *= (self._trial_size / self.step_size) ** (self._adaptations**-0.75)

@@ -15,7 +15,7 @@ from napari_alssm.quality.flags import Flag
 from napari_alssm.sampling.chains import CHAINS, Batch, Chain, Schedule, run_chains
 from napari_alssm.sampling.coarse import list_blocks
 from napari_alssm.sampling.diagnostics import LEAST_ESS, MOST_RHAT, diagnose
-from napari_alssm.sampling.hmc import HamiltonianChain
+from napari_alssm.sampling.hmc import ACCEPTANCE, CAUTIOUS_ACCEPTANCE, HamiltonianChain
 from napari_alssm.sampling.problems import (
     ModelParts,
     Problem,
@@ -39,8 +39,9 @@ SHOWN = 20
 def walk_hamiltonian(problem: Problem, seed: int, draws: int = MOST_DRAWS) -> Iterator[Batch]:
     """Batches of parameters from gradient-based chains, which start at draws of the Laplace approximation."""
     whitened = whiten(problem.target, problem.mode)
+    acceptance = CAUTIOUS_ACCEPTANCE if len(whitened.ridge.pivots) else ACCEPTANCE
     chains: list[Chain] = [
-        HamiltonianChain(whitened, rng.standard_normal(problem.target.size), rng)
+        HamiltonianChain(whitened, rng.standard_normal(problem.target.size), rng, acceptance)
         for rng in np.random.default_rng(seed).spawn(CHAINS)
     ]
     for batch in run_chains(chains, Schedule(WARM_UP, draws, batch=100)):

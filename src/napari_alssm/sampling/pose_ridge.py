@@ -46,9 +46,9 @@ class PoseRidge(NamedTuple):
 
 def find_pose_ridge(prior: SkeletonPrior, mode: np.ndarray, held: np.ndarray) -> PoseRidge:
     """The ridge through the `mode` of a posterior that has evidence of the `held` (bones, points)."""
-    pose, count, seen = prior.pose, len(held), held.any(axis=1)
-    ends = [bone for bone in (0, count - 1) if seen[bone]]
-    bones = np.array([] if len(ends) == 2 else [*ends, *1 + np.flatnonzero(seen[1:-1])], int)
+    pose, count, seen = prior.pose, len(held), [bone for bone, points in enumerate(held) if points.any()]
+    ends = [bone for bone in (0, count - 1) if bone in seen]
+    bones = np.array([] if len(ends) == 2 else [*ends, *(each for each in seen if each not in ends)], int)
     values, points = pose.mean + pose.sd * mode[: pose.size], to_complex(prior.points(mode[: prior.size]))
     factor = np.exp(complex(*values[2:4]))
     middles = np.array([points[bone, held[bone]].mean() for bone in bones], complex)

@@ -147,4 +147,5 @@ def describe_chains(snapshot: Snapshot) -> str:
     if not np.isfinite(snapshot.worst_rhat):
         return "Too few draws for R-hat and ESS."
     verdict = "converged" if snapshot.converged else "not converged"
-    return f"Worst R-hat {snapshot.worst_rhat:.3f}, least ESS {snapshot.least_ess:.0f}: {verdict}."
+    figures = f"Worst R-hat {snapshot.worst_rhat:.3f}, least ESS {snapshot.least_ess:.0f}"
+    return f"{figures}, divergences {snapshot.divergences}: {verdict}."

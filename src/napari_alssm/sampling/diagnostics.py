@@ -14,7 +14,7 @@ FEWEST_DRAWS = 8
 
 
 def diagnose(traces: Mapping[str, np.ndarray]) -> tuple[dict[str, float], dict[str, float]]:
-    """The R-hat and ESS of each (chains, draws) trace; NaN for a trace that is short, or never has a value but 0.
+    """The R-hat and ESS of each (chains, draws) trace; NaN for one that is short, or has no value but 0.
 
     A draw that lacks a measure ranks above all others, so chains must also agree on how often that happens.
     """

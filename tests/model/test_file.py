@@ -24,7 +24,10 @@ from napari_alssm.sampling.problems import pose_near_fit
 
 STORED = Path(__file__).parents[1] / "stored"
 EXPECTED = json.loads((STORED / "models.json").read_text())
-"""What release 0.2.0 gave for each stored model; for version 2, with that file's constants in its code."""
+"""What release 0.2.0 gave for each stored model; for version 2, with that file's constants in its code.
+
+From version 3 on, it is what the code gave when that version was made.
+"""
 
 
 def rewrite(source, target, change):
@@ -76,7 +79,8 @@ def test_a_file_of_each_version_fits_as_it_did(version, saved_again, tmp_path):
     assert result.model == expected["identifier"]
     assert [model.card.training_cases, model.card.error] == expected["card"]
     assert result.interval_scales["tibiofemoral/area"] == expected["area_factor"]
-    for bone, outline in zip(result.instances[0].bones, expected["outlines"], strict=True):
+    (instance,) = result.instances
+    for bone, outline in zip((*instance.bones, *instance.rims), expected["outlines"], strict=True):
         np.testing.assert_allclose(np.c_[bone.mean, bone.sd][::20], outline, atol=1e-3)
     if "band_density" in expected:
         target = pose_near_fit(model, fit, "pdm", "bands").target

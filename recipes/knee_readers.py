@@ -1,7 +1,7 @@
 """Calibrating the knee starter on other readers: the OAI's widths at the joint, and other outlines beside it.
 
 The constants go into the fine stage's error, so the band, the samples and the intervals all follow from them,
-and no measure has a factor of its own. Fourteen numbers come from the OAI's readings, and nothing else does:
+and no measure has a factor of its own. Fourteen numbers are fitted to the OAI's readings:
 eight for the tibia's offset, two for each compartment's sd, and the rim's offset and sd.
 """
 
@@ -22,20 +22,26 @@ from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.io.dataset import find_cases
 from napari_alssm.measure.condyles import trace_profile
 from napari_alssm.measure.reading import to_plane
+from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS
+from napari_alssm.training.assemble import detect_held_out
 from napari_alssm.training.examples import LABEL_MARGIN
+from napari_alssm.training.fine.calibrate import calibrate_fine_stage
 from napari_alssm.training.fine.strips import ZONE_REACH
+from napari_alssm.training.training_set import TrainingSet
 
 KNOTS = np.array([0.1, 0.15, 0.225, 0.3, 0.7, 0.75, 0.825, 0.9])
 """The locations at which the tibia's offset is fitted. The least medial width speaks for the first."""
-REVIEWED, DOUBTED_OUTLINES = 0.07, 0.01
+REVIEWED, DOUBTED_OUTLINES = 0.075, 0.005
 """The shares of the OAI's widths, and of its knees' outlines, that a person is asked to review.
 
 Each further per cent of widths that is reviewed catches fewer of those that are over a millimetre off.
 """
+CHANCE_BIAS = 0.06
+"""In view pixels: about the standard error of a location's mean difference. So much is left alone."""
 FRAME_REACH = 4.0
 """In view pixels. Nearer the frame an edge is seldom read, and the outline's sd is the prior's."""
-ROUNDS = 4
+ROUNDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +54,9 @@ class ReadKnee:
 
 
 def fit_read_knees(model: alssm.Model, data: Path) -> list[ReadKnee]:
-    """The knees of the calibration part, and as many of the training part, whose readings taught nothing."""
+    """The knees of the calibration part, and those of the training part, whose readings taught no network."""
     readings = pd.read_csv((data / OAI).parent / "widths.csv", index_col="image")
-    names = {*list_split("oai", "calibration"), *list_split("oai", "train")[::2]}
+    names = {*list_split("oai", "calibration"), *list_split("oai", "train")}
     knees, coarse = [], replace(model, fine=None)
     for case in (case for case in find_cases([data / OAI]) if case.path.name in names):
         for found in coarse.find(case.read())[:1]:
@@ -90,22 +96,25 @@ def _locate_plateau(model: alssm.Model) -> np.ndarray:
     return ((tibia[0] / profile.frames[0]).real - medial) / (lateral - medial)
 
 
+def _fit_offsets(widths: pd.DataFrame) -> np.ndarray:
+    """The offsets at `KNOTS` that leave no more than `CHANCE_BIAS`."""
+    hats = np.array([np.interp(widths.x, KNOTS, each) for each in np.eye(len(KNOTS))]).T
+    biases = np.linalg.lstsq(hats, widths.error)[0]
+    return biases - np.clip(biases, -CHANCE_BIAS, CHANCE_BIAS)
+
+
 def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
-    """The model with the fine stage's error that leaves no bias, and 90% in narrow and in wide intervals."""
-    x, femur = _locate_plateau(model), model.fine.error
-    offsets, rim = np.zeros(len(KNOTS)), model.fine.rim_error
-    sd = np.array(
-        [[0.3 * femur.scale.item()] * 2, [femur.scale.item()] * 2]
-    )  # floor and scale, by compartment
-    for _ in range(ROUNDS + 1):
+    """The model with the fine stage's error that removes bias, and holds 90% in narrow and wide intervals."""
+    x, femur, rim = _locate_plateau(model), model.fine.error, model.fine.rim_error
+    offsets = _fit_offsets(compare(model, knees).dropna(subset="x"))
+    sd = femur.scale.item() * np.array([[0.4, 0.3], [2.0, 4.0]])  # first guesses: floor and scale, by side
+    for _ in range(ROUNDS):
         tibia = np.interp(x, KNOTS, offsets), *(np.interp(x, [0.3, 0.7], each) for each in sd)
         of_femur = (np.full(len(x), each.item()) for each in (femur.bias, femur.floor, femur.scale))
         error = FineError(*map(np.array, zip(of_femur, tibia, strict=True)))
         model = replace(model, fine=replace(model.fine, error=error, rim_error=rim))
         table = compare(model, knees)
         widths, rims = table.dropna(subset="x"), table[table.measure == RIM_DISTANCE]
-        hats = np.array([np.interp(widths.x, KNOTS, each) for each in np.eye(len(KNOTS))]).T
-        offsets = offsets + np.linalg.lstsq(hats, widths.error)[0]
         for side, rows in widths.groupby(widths.x > 0.5):
             sd[:, int(side)] *= [
                 _understatement(half) for _, half in rows.groupby(rows.sd > rows.sd.median())
@@ -141,8 +150,11 @@ def judge_beside_joint(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model
     return replace(model, calibration=replace(model.calibration, sd=tuple(usual.tolist()), limits=limits))
 
 
-def calibrate_on_readers(model: alssm.Model, data: Path) -> alssm.Model:
+def calibrate_on_readers(model: alssm.Model, training_set: TrainingSet, data: Path) -> alssm.Model:
     """The model with one calibrated posterior. The femur's surface keeps its sd from held-out labels."""
+    # The held-out labels began as a coarse network's outlines, so they favour the U-net. Exact phantoms do not.
+    detections = detect_held_out(model, training_set, ignore_progress)
+    model = replace(model, fine=calibrate_fine_stage(model, detections, shares=np.ones(1)))
     before = model.calibration.variance_factors["fit/default"].points
     model = widen_beside_joint(model, data)
     narrower = before / model.calibration.variance_factors["fit/default"].points

@@ -5,7 +5,7 @@ WORK keeps the phantoms, the training set and the trained networks, so a stopped
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import TypeVar
@@ -23,9 +23,11 @@ import napari_alssm as alssm
 from napari_alssm.anatomy.reader import load_anatomy
 from napari_alssm.evidence.pretrained import IMAGENET
 from napari_alssm.evidence.unet import export_weights
+from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.fitting.fine import FineStage
 from napari_alssm.model.card import Card
 from napari_alssm.model.starter import STARTERS
+from napari_alssm.priors.latent import ResidualPrior
 from napari_alssm.priors.template import Template
 from napari_alssm.progress import Progress, ProgressCallback
 from napari_alssm.terminal import show_progress
@@ -58,6 +60,7 @@ class Recipe:
     fine_steps: int
     credit: str
     margin: str
+    residual: ResidualPrior = field(default_factory=ResidualPrior)
 
 
 RECIPES = {
@@ -67,12 +70,14 @@ RECIPES = {
         phantoms=140,
         phantom_share=0.12,
         steps=10_000,
-        fine_steps=8000,
+        fine_steps=16_000,
         credit="the Knee Osteoarthritis Severity Grading Dataset (Chen 2018, doi:10.17632/56rmx5bjcr.1, "
         "CC BY 4.0; radiographs of the Osteoarthritis Initiative, on whose readings it is calibrated) and "
         "the Knee X-ray Osteoporosis Database (Wani and Arora 2021, doi:10.17632/fxjm8fb6mw.2, CC BY 4.0)",
         margin="The femur's silhouette. At the tibia, the crest of the bright band of the plateau's floor, "
         "as the Osteoarthritis Initiative's readers trace it.",
+        # Finer, to follow the fine edges; and shorter, or it overshoots an epicondyle that the frame cuts.
+        residual=ResidualPrior(modes=120, length=0.015, inflation=2.0, least_sd=0.02),
     ),
     "finger": Recipe(
         bone_area=9_000,
@@ -172,8 +177,8 @@ def describe(training_set: TrainingSet, recipe: Recipe) -> Card:
 
 
 def train_fine(training_set: TrainingSet, recipe: Recipe, progress: ProgressCallback) -> FineStage:
-    """The fine stage. The stretched knees are few in its draws, since they hold no fine detail."""
-    copies = np.select([come_from(training_set, OAI, HANDS), come_from(training_set, KNEES)], [3, 1], 4)
+    """The fine stage. It draws least on stretched knees, and most on phantoms, whose labels are exact."""
+    copies = np.select([come_from(training_set, KNEES), come_from(training_set, *REAL)], [1, 3], 7)
     start = alssm.load_model("knee") if training_set.anatomy.name != "knee" else None
     return learn_fine_stage(
         training_set,
@@ -202,8 +207,20 @@ def main(kind: str, data: Path, work: Path) -> None:
         weights = keep(work / f"{kind}-unet.pickle", lambda: train_weights(training_set, recipe, progress))
         fine = keep(work / f"{kind}-fine.pickle", lambda: train_fine(training_set, recipe, progress))
         priors = learn_priors(training_set, "ard", None, among=~come_from(training_set, KNEES))[0]
-        model = assemble_model(training_set, priors, weights, fine, describe(training_set, recipe), progress)
-        model = calibrate_on_readers(model, data) if kind == "knee" else widen_band(model, training_set)
+        model = assemble_model(
+            training_set,
+            priors,
+            weights,
+            fine,
+            describe(training_set, recipe),
+            progress,
+            Calibration(residual=recipe.residual),
+        )
+        model = (
+            calibrate_on_readers(model, training_set, data)
+            if kind == "knee"
+            else widen_band(model, training_set)
+        )
     model.save(STARTERS[kind])
     print(f"{model}: held-out error {model.card.error:.2f} px, coverage {model.card.coverage:.2f}.")
 

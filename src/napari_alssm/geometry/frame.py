@@ -9,8 +9,8 @@ _STRAIGHT_SHARE = 0.78  # a run's length over its length at twice the reach: at 
 
 
 def frame_depth(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Distance in pixels from (N, 2) points to the image's outer edge; negative outside the image."""
-    return np.minimum(points + 0.5, np.array(shape[:2]) - 0.5 - points).min(axis=1)
+    """Distance in pixels from (..., 2) points to the image's outer edge; negative outside the image."""
+    return np.minimum(points + 0.5, np.array(shape[:2]) - 0.5 - points).min(axis=-1)
 
 
 def open_at_frame(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:

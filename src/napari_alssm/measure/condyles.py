@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_alssm.anatomy.definition import fixed_location
-from napari_alssm.geometry.distance import inside_frame
+from napari_alssm.geometry.frame import frame_depth
 from napari_alssm.geometry.outline import Side, Spacing
 from napari_alssm.measure.kernels import find_narrowest, trace_condyles, trace_top
 from napari_alssm.measure.reading import OVERLAP, Reading, to_pixels
@@ -20,6 +20,8 @@ COMPARTMENTS = {"medial": (0.10, 0.35), "lateral": (0.65, 0.90)}
 """The spans of the area and of the articular distance."""
 MINIMUM_SPANS = {"medial": (0.0, 0.30), "lateral": (0.70, 0.90)}
 """Where the least width is sought. Between them the plateau climbs the tibial spines, and bears no weight."""
+FRAME_SLACK = 0.015
+"""An epicondyle may lie this share of the width beyond the frame, which is the usual error in placing one."""
 RIM_LOCATION = 0.2
 """Where on the medial plateau the OAI's rim distances fit the visible rim."""
 
@@ -89,7 +91,7 @@ def find_cut_off(
     cut = np.zeros(len(uppers), bool)
     if image_shape is not None:
         points = to_pixels(profile.epicondyles * profile.frames[:, None], spacing)
-        cut |= ~inside_frame(points, image_shape).all(axis=1)
+        cut |= ~(frame_depth(points, image_shape).min(axis=1) > -FRAME_SLACK * profile.span)
     ends = uppers[:, [0, -1]] * profile.frames.conj()[:, None]
     width = np.abs(np.diff(profile.epicondyles.real))
     heights = (ends.imag - np.fmin.reduce(profile.roof, axis=1)[:, None]) / width

@@ -77,11 +77,20 @@ def assemble_model(
     fine: FineStage | None,
     card: Card,
     progress: ProgressCallback,
+    constants: Calibration | None = None,
 ) -> Model:
-    """The model, calibrated on the training set's held-out examples."""
+    """The model, calibrated on the training set's held-out examples, under the given `constants`."""
     pose, template = training_set.geometry.pose, training_set.template
     model = Model(
-        training_set.anatomy, card, priors.bones, pose, template, weights, Calibration(), priors.seise, fine
+        training_set.anatomy,
+        card,
+        priors.bones,
+        pose,
+        template,
+        weights,
+        constants or Calibration(),
+        priors.seise,
+        fine,
     )
     model = learn_edge_bias(model, training_set, ~training_set.held)
     model, found = calibrate(model, detect_held_out(model, training_set, progress))

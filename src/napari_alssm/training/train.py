@@ -105,7 +105,10 @@ def train(
 
     # Calibration takes a little less time than the preparation did; the last stage takes up the difference.
     deadline = began + 57 * minutes - 1 if steps is None else math.inf
-    seconds = max(0.73 * (deadline - began - 1.7 * (time.monotonic() - began)), 15 * minutes)
+    seconds = max(
+        (0.73 if anatomy.joints else 0.8) * (deadline - began - 1.7 * (time.monotonic() - began)),
+        15 * minutes,
+    )
     first = Stage(FIRST_RATES, first_plan, seconds, report("Training the network", 0.04, 0.67), pace)
     taken = train_network(network, draw_batches(training_set.choose_samples(~held), shape, seed), first)
     card = _describe(training_set, origin, seed, taken)

@@ -13,6 +13,7 @@ from napari_alssm.model.model import Model
 from napari_alssm.training.examples import Example
 from napari_alssm.training.fine.strips import find_label_offsets
 
+SHARES = np.linspace(0, 1, 11)
 LEAST_SHARE = 0.3
 """Below this the fine network takes too little off the error to be worth its time."""
 
@@ -33,8 +34,10 @@ def _reach(ratios: np.ndarray) -> float:
     return float(np.quantile(np.abs([1.0, *ratios[np.isfinite(ratios)]]), 0.9))
 
 
-def calibrate_fine_stage(model: Model, detections: Sequence[tuple[Example, Detection]]) -> FineStage | None:
-    """The model's fine stage with the share that errs least; None if it neither helps nor traces a rim.
+def calibrate_fine_stage(
+    model: Model, detections: Sequence[tuple[Example, Detection]], shares: np.ndarray = SHARES
+) -> FineStage | None:
+    """The model's fine stage with the best of the `shares`; None if it neither helps nor traces a rim.
 
     Its sd is scaled to understate its errors as much as the U-net's does, so that one factor widens both.
     """
@@ -45,7 +48,6 @@ def calibrate_fine_stage(model: Model, detections: Sequence[tuple[Example, Detec
     usual = _reach(coarse * weights)
     at_joint = (stage.zone == 1) & np.isfinite(coarse + fine)
     coarse, weights, fine, spreads = (each[at_joint] for each in (coarse, weights, fine, spreads))
-    shares = np.linspace(0, 1, 11)
     share = float(shares[np.abs(coarse + shares[:, None] * (fine - coarse)).sum(axis=1).argmin()])
     rim_error = FineError(scale=np.full((1, 1), _reach((rim / rim_spreads)[:, stage.rimmed]) / usual))
     if share < LEAST_SHARE:

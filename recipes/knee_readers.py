@@ -119,7 +119,8 @@ def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
             sd[:, int(side)] *= [
                 _understatement(half) for _, half in rows.groupby(rows.sd > rows.sd.median())
             ]
-        rim = FineError(rim.bias - rims.error.mean(), rim.floor, rim.scale * _understatement(rims))
+        # By the median, or the few rims that are missed behind the femur would lift the rest off their edge.
+        rim = FineError(rim.bias - rims.error.median(), rim.floor, rim.scale * _understatement(rims))
     widest = float(np.quantile(np.where(widths.ok, widths.sd, widths.sd.max()), 1 - REVIEWED))
     return replace(model, calibration=replace(model.calibration, widest_sd=widest))
 
@@ -152,7 +153,7 @@ def judge_beside_joint(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model
 
 def calibrate_on_readers(model: alssm.Model, training_set: TrainingSet, data: Path) -> alssm.Model:
     """The model with one calibrated posterior. The femur's surface keeps its sd from held-out labels."""
-    # The held-out labels began as a coarse network's outlines, so they favour the U-net. Exact phantoms do not.
+    # The held-out labels began as a coarse network's outlines, so they favour the U-net. Phantoms do not.
     detections = detect_held_out(model, training_set, ignore_progress)
     model = replace(model, fine=calibrate_fine_stage(model, detections, shares=np.ones(1)))
     before = model.calibration.variance_factors["fit/default"].points

@@ -16,7 +16,7 @@ import typer
 from knee_fibula import hide_fibula
 from knee_readers import calibrate_on_readers
 from sources import CLINIC, HANDS, KNEES, OAI
-from starter_band import widen_band
+from starter_band import add_fine_stage, widen_band
 from starter_patches import HarshPatches
 
 import napari_alssm as alssm
@@ -207,20 +207,13 @@ def main(kind: str, data: Path, work: Path) -> None:
         weights = keep(work / f"{kind}-unet.pickle", lambda: train_weights(training_set, recipe, progress))
         fine = keep(work / f"{kind}-fine.pickle", lambda: train_fine(training_set, recipe, progress))
         priors = learn_priors(training_set, "ard", None, among=~come_from(training_set, KNEES))[0]
-        model = assemble_model(
-            training_set,
-            priors,
-            weights,
-            fine,
-            describe(training_set, recipe),
-            progress,
-            Calibration(residual=recipe.residual),
-        )
-        model = (
-            calibrate_on_readers(model, training_set, data)
-            if kind == "knee"
-            else widen_band(model, training_set)
-        )
+        card, constants = describe(training_set, recipe), Calibration(residual=recipe.residual)
+        if kind == "knee":
+            model = assemble_model(training_set, priors, weights, fine, card, progress, constants)
+            model = calibrate_on_readers(model, training_set, data)
+        else:
+            model = assemble_model(training_set, priors, weights, None, card, progress, constants)
+            model = add_fine_stage(widen_band(model, training_set), fine, training_set)
     model.save(STARTERS[kind])
     print(f"{model}: held-out error {model.card.error:.2f} px, coverage {model.card.coverage:.2f}.")
 

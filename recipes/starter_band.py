@@ -10,14 +10,29 @@ import numpy as np
 
 import napari_alssm as alssm
 from napari_alssm.fitting.calibration import VarianceFactors
+from napari_alssm.fitting.fine import FineStage
 from napari_alssm.progress import ignore_progress
 from napari_alssm.result import INTERVAL_SDS
 from napari_alssm.training.assemble import detect_held_out
 from napari_alssm.training.calibrate import DEFAULT_METHODS, collect_errors, widen_to_cover
+from napari_alssm.training.fine.calibrate import calibrate_fine_stage
 from napari_alssm.training.training_set import TrainingSet
 
 SHARED_ERROR = np.sqrt(2)
 """Half of the variance is taken to be shared."""
+
+
+def add_fine_stage(coarse: alssm.Model, fine: FineStage, training_set: TrainingSet) -> alssm.Model:
+    """The calibrated model with a fine stage that moves its joint surfaces, but makes them no surer.
+
+    That stage agrees better with labels that were snapped to the same pixels, but no better with a person.
+    """
+    held = detect_held_out(coarse, training_set, ignore_progress)
+    model = replace(coarse, fine=calibrate_fine_stage(replace(coarse, fine=fine), held))
+    detections, on_surface = [each for _, each in held], fine.zone == 1
+    ratios = [(coarse.refine(each).draws.sd / model.refine(each).draws.sd)[on_surface] for each in detections]
+    error = replace(model.fine.error, scale=model.fine.error.scale * max(np.median(ratios), 1))
+    return replace(model, fine=replace(model.fine, error=error))
 
 
 def widen_band(model: alssm.Model, training_set: TrainingSet) -> alssm.Model:

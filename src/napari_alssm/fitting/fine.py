@@ -19,6 +19,8 @@ from napari_alssm.priors.template import Template
 if TYPE_CHECKING:
     from napari_alssm.evidence.fine_network import FineNetwork
 
+COARSE_FILM = 0.6, 0.8
+"""Image pixels to a view pixel, between which the stage fades in. A coarser film has no detail to add."""
 SMOOTHING = 2.0
 """In points. One column says little about its own spread, or about a faint rim."""
 
@@ -95,7 +97,8 @@ class FineStage:
         fit, (edges,) = coarse.fit, coarse.fit.posterior.evidence
         assert isinstance(edges, EdgeEvidence)
         targets = fine.origins + (fine.offsets[0] + self.error.bias)[..., None] * fit.normal_profiles
-        shares = self.share * self.zone * (edges.weights > 0)
+        detail = np.interp(coarse.detection.view.scale / min(template.pixel_scale, 1), COARSE_FILM, [0, 1])
+        shares = detail * self.share * self.zone * (edges.weights > 0)
         edges = replace(
             edges,
             targets=edges.targets + shares[..., None] * (targets - edges.targets),

@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import shutil
+import sys
 import tempfile
 from dataclasses import replace
 
@@ -12,7 +14,7 @@ import pytest
 from PIL import Image
 
 import napari_alssm as alssm
-from napari_alssm.quality.flags import Flag
+from napari_alssm.quality.flags import Flag, fail_with
 from napari_alssm.study.summary import summarise_folder
 
 KNEE = "tibiofemoral"
@@ -348,3 +350,101 @@ def test_a_full_temporary_folder_does_no_harm_and_a_link_loop_is_one_sentence(
     model.fit(alssm.read_radiograph(images / "a.png"))
     monkeypatch.setattr(tempfile, "gettempdir", refuse)
     assert alssm.measure_cohort(model, images, tmp_path / "out").failed == 0
+
+
+def test_values_follow_a_spacing_that_is_given_and_then_taken_away(images, measure, correct):
+    study = measure()
+    value = width(correct(study, study.cases[0]))
+    for table, factor in (("image,spacing_mm\na.png,0.5\n", 0.5), ("image\na.png\n", 1)):
+        (images / "cases.csv").write_text(table)
+        study = measure()
+        study.accept(study.cases[0])
+        assert widths(study.tabulate(), "a.png").value == pytest.approx(factor * value)
+
+
+def test_equal_images_keep_their_own_corrections_when_they_move(images, measure, correct):
+    shutil.copy(images / "a.png", images / "b.png")
+    study = measure()
+    values = [width(correct(study, case, depth)) for case, depth in zip(study.cases, (2, 5), strict=True)]
+    (images / "sub").mkdir()
+    for name in ("a.png", "b.png"):
+        (images / name).rename(images / "sub" / name)
+    table = measure().tabulate()
+    assert [widths(table, f"sub/{name}.png").value for name in "ab"] == values
+
+
+def test_a_rejected_drawing_stays_rejected_once_it_has_a_side_and_a_fit(images, model, labelled_phantoms):
+    study, truth = alssm.open_study(images), alssm.read_dataset(labelled_phantoms)[0]
+    study.save_drawn(study.cases[0], [replace(each, instance="") for each in truth.outlines])
+    study.reject(study.cases[0], "knee", KNEE, "rotated")
+    (images / "cases.csv").write_text(f"image,side\na.png,{truth.side}\n")
+    study = alssm.open_study(images)
+    assert widths(study.tabulate(), "a.png").flag_codes == "rejected"
+    study.fit_remaining(model)
+    assert widths(study.tabulate(), "a.png").flag_codes == "rejected"
+    study.restore(study.cases[0], truth.side, KNEE)
+    assert widths(study.tabulate(), "a.png").review == "drawn"
+
+
+def test_a_drawing_beside_a_finger_does_not_take_its_place(hand):
+    study, case, truth, result = hand
+    study.save_fit(case, result)
+    before = study.tabulate()
+    study.save_drawn(
+        case, [replace(each, points=each.points + np.array([0, 70]), instance="thumb") for each in truth[2:]]
+    )
+    table = study.tabulate()
+    pd.testing.assert_frame_equal(table[:12], before)
+    assert table.query("instance == 'thumb' and joint == 'MCP'").value.notna().all()
+
+
+def test_an_accepted_outline_that_is_edited_in_the_file_is_measured_as_drawn(measure):
+    study = measure()
+    study.accept(case := study.cases[0])
+    before, content = widths(study.tabulate(), "a.png"), json.loads(study.locate(case).read_text())
+    content["outlines"][0]["points"] = np.subtract(content["outlines"][0]["points"], (2, 0)).tolist()
+    study.locate(case).write_text(json.dumps(content))
+    row = widths(study.tabulate(), "a.png")
+    assert (row.review, row.accepted) == ("drawn", False) and row.value == pytest.approx(
+        before.value + 2, abs=0.1
+    )
+
+
+def test_a_renamed_image_keeps_its_labels_and_its_place_with_no_new_run(images, measure):
+    study = measure()
+    study.accept(study.cases[0])
+    (images / "a.png").rename(images / "c.png")
+    cases = (
+        alssm.open_study(study.folder).list_examples()
+        if study.store.is_output
+        else alssm.read_dataset(images)
+    )
+    assert [case.path.name for case in cases] == ["c.png"]
+
+
+def test_a_kept_failure_is_not_measured_over(images, measure, model, correct):
+    study = measure()
+    value = width(correct(study, case := study.cases[0]))
+    study.save_fit(
+        case, replace(study.read(case).latest.automatic, instances=(), flags=(fail_with("not_found", "No."),))
+    )
+    (images / "cases.csv").write_text("image,side\na.png,left\n")
+    study = measure()
+    study.undo(study.cases[0])
+    assert widths(study.tabulate(), "a.png").value == value
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_is_measured(images, measure):
+    (images / "a.png").rename(images / os.fsdecode(b"caf\xe9.png"))
+    assert widths(measure().tabulate(), r"caf\xe9.png").value > 0
+
+
+def test_a_scripts_own_spacing_stays_with_its_result(images, model):
+    fits = [model.fit(alssm.read_radiograph(images / f"{name}.png").with_spacing(0.25)) for name in "ab"]
+    alssm.write_result(fits[0], images / "a.outlines.json")
+    study = alssm.open_study(images)
+    study.accept(study.cases[0])
+    study.accept(study.cases[1], fits[1])
+    table = alssm.open_study(images).tabulate()
+    assert [widths(table, f"{name}.png").value for name in "ab"] == list(map(width, fits))

@@ -22,7 +22,7 @@ from napari_alssm.io.outline_json import digest_points
 from napari_alssm.model.file import load_model
 from napari_alssm.progress import Progress, ProgressCallback, ignore_progress
 from napari_alssm.study.cohort.job import Job, Task
-from napari_alssm.study.cohort.run import BUSY, measure_tasks
+from napari_alssm.study.cohort.run import measure_tasks
 from napari_alssm.study.cohort.settings import MeasureSettings
 from napari_alssm.study.listing import Listing, is_output_folder, write_listing
 from napari_alssm.study.record.store import WORKING_FOLDER, Store
@@ -88,7 +88,7 @@ def evaluate(
     assigned = assign_folds(cases, folds, settings.seed)
     store = Store(folder, True, settings.correct_magnification)
     _check_folder(store, cases)
-    with store.lock("run", BUSY.format(folder)):
+    with store.lock_run():
         anatomies = []
         for fold in range(folds):
 

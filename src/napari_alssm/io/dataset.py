@@ -11,6 +11,7 @@ from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Side, Spacing
 from napari_alssm.io.case_table import CaseRow, CaseTable, find_table_file
 from napari_alssm.io.discovery import SkipCallback, find_images, ignore_skip, is_dicomdir
+from napari_alssm.io.guards import make_printable
 from napari_alssm.io.labels import LabelIndex
 from napari_alssm.io.names import make_absolute, name_outline_files, read_beside
 from napari_alssm.io.radiograph import Radiograph, read_radiograph
@@ -98,7 +99,17 @@ def find_cases(
         names = _name_with_roots(roots)
     rows = _find_rows(roots, on_skip)
     return [
-        Case(path, (), row.side, row.subject, row.spacing_mm, row.columns, name.as_posix(), output, root)
+        Case(
+            path,
+            (),
+            row.side,
+            row.subject,
+            row.spacing_mm,
+            row.columns,
+            make_printable(name.as_posix()),
+            output,
+            root,
+        )
         for (path, root), row, name, output in zip(
             roots.items(), rows, names, name_outline_files(names), strict=True
         )

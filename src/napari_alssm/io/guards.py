@@ -77,3 +77,8 @@ def check_unpacked_size(path: Path, size: int) -> None:
 def check_archive(path: Path, archive: ZipFile) -> None:
     """Refuse a zip archive over the limit. `zipfile` never gives more of a member than its stated size."""
     check_unpacked_size(path, sum(member.file_size for member in archive.infolist()))
+
+
+def make_printable(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 written out, so that text formats can hold it."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

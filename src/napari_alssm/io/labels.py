@@ -3,7 +3,9 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.frame import frame_depth, open_at_frame
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.io.fingerprints import is_replaced
+from napari_alssm.io.fingerprints import fingerprint, is_replaced
 from napari_alssm.io.formats.annotations import CocoFile, is_coco, is_labelme
 from napari_alssm.io.formats.vertices import drop_repeats
 from napari_alssm.io.names import image_stem, is_hidden, make_absolute, outline_file_beside
@@ -89,9 +91,31 @@ class LabelIndex:
                 key = "/".join([*folders[is_bone:], image_stem(path)]).lower()
                 self._files[key].append((path, folders[0] if is_bone else ""))
 
+    def _find_outline_file(self, image: Path) -> Path:
+        """The one beside an image, or else the one that was left behind when the image was renamed."""
+        path = outline_file_beside(image)
+        if not self._contents or (path.exists() and not is_replaced(image, self._inputs.get(path, {}))):
+            return path
+        return self._contents.get(fingerprint(image).get("image", ""), path)
+
+    @cached_property
+    def _inputs(self) -> dict[Path, dict[str, str]]:
+        inputs = {}
+        for path in self.images_folder.rglob(f"*{SUFFIX}"):
+            with suppress(InputError):
+                if "record" in (file := read_outline_file(path)).extra and any(
+                    map(is_training_label, file.outlines)
+                ):
+                    inputs[path] = file.inputs
+        return inputs
+
+    @cached_property
+    def _contents(self) -> dict[str, Path]:
+        return {inputs["image"]: path for path, inputs in self._inputs.items() if "image" in inputs}
+
     def _find_sources(self, image: Path, beside: bool) -> Iterator[tuple[Path, str]]:
         stem = image_stem(image)
-        near = [outline_file_beside(image)] if beside else []
+        near = [self._find_outline_file(image)] if beside else []
         near += [image.with_name(stem + suffix) for suffix in _BESIDE_SUFFIXES]
         yield from ((path, "") for path in near if os.path.isfile(path) and not _is_other_json(path))  # noqa: PTH113
         if not image.is_relative_to(self.images_folder):

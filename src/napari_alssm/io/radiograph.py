@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Side, Spacing
-from napari_alssm.io.guards import reading
+from napari_alssm.io.guards import make_printable, reading
 from napari_alssm.io.images.dicom import is_dicom, read_dicom
 from napari_alssm.io.images.pictures import is_nifti, read_nifti, read_picture, to_grey
 from napari_alssm.io.images.validity import find_valid_pixels
@@ -92,7 +92,7 @@ def read_radiograph(path: str | Path, *, correct_magnification: bool = False) ->
                 fields = {"spacing": spacing, "spacing_source": "unknown-calibration"}
         else:
             pixels = read_picture(path)
-    return Radiograph(check_pixels(pixels, str(path)), name=path.name, **fields)
+    return Radiograph(check_pixels(pixels, str(path)), name=make_printable(path.name), **fields)
 
 
 def check_pixels(pixels: np.ndarray, name: str) -> np.ndarray:

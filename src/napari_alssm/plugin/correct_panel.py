@@ -213,7 +213,7 @@ class CorrectPanel(Panel):
             self._chosen_joint(),
         )
         assert study is not None and case is not None and joint is not None
-        key, labels = None if everything else joint.key, study.read_drawn(case)[len(session.stored.drawn) :]
+        key, labels = None if everything else joint.key, study.read_labels(case)
 
         def accept(on_clash: edits.OnClash) -> None:
             change_record(

@@ -22,6 +22,7 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.io.fingerprints import digest
 from napari_alssm.io.guards import reading
 from napari_alssm.io.names import make_absolute
+from napari_alssm.study.record.file import read_record, write_record
 from napari_alssm.study.record.store import LISTING, WORKING_FOLDER, Store
 
 FORMAT, VERSION = "alssm-cohort", 2
@@ -41,6 +42,7 @@ class Listing:
     correct_magnification: bool = False
     roots: Sequence[Path] = ()
     key: str = field(default_factory=lambda: secrets.token_hex(8))
+    version: int = VERSION
 
     def open_store(self) -> Store:
         """The store of its records."""
@@ -53,15 +55,19 @@ def is_output_folder(folder: str | Path) -> bool:
 
 
 def write_listing(listing: Listing) -> None:
-    """Write a line about the run, then a line for each case."""
-    folder = listing.folder
+    """Write a line about the run, then a line for each case. An old folder's records lose their paths too."""
+    folder, store = listing.folder, listing.open_store()
+    for path, _ in store.list_records() if listing.version < VERSION else ():
+        with store.lock("records"):
+            if "image_paths" in (record := read_record(path)).file.extra:
+                write_record(path, record.update(image=PurePosixPath(record.image).name))
     roots = list(dict.fromkeys([*listing.roots, *(case.root for case in listing.cases)]))
     numbers = {root: number for number, root in enumerate(roots)}
     with suppress(InputError):  # without the note, the user is asked where the images are
         write_text(_locate_note(listing.key), json.dumps([str(each) for each in (folder, *roots)]))
-    # A way that only descends from this folder, or only climbs, names nothing outside it.
+    # A way that only climbs from this folder, or enters one of its own, names nothing above the images.
     ways = [
-        _relate(root, folder) if root.is_relative_to(folder) or folder.is_relative_to(root) else None
+        _relate(root, folder) if root.parent == folder or folder.is_relative_to(root) else None
         for root in roots
     ]
     head = {"format": FORMAT, "version": VERSION, "anatomy": listing.anatomy.model_dump(mode="json")}
@@ -99,7 +105,9 @@ def read_listing(folder: str | Path) -> Listing:
             plain = {name: entry[name] for name in _PLAIN_FIELDS}
             cases.append(Case(root / entry["path"], output=output, root=root, **plain))
         anatomy = Anatomy.model_validate(head["anatomy"])
-        return Listing(folder, anatomy, cases, head["correct_magnification"], roots, head["key"])
+        return Listing(
+            folder, anatomy, cases, head["correct_magnification"], roots, head["key"], head["version"]
+        )
 
 
 def _find_roots(folder: Path, head: dict[str, Any]) -> list[Path]:

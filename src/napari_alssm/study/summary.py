@@ -15,7 +15,7 @@ from napari_alssm.io.dataset import Case
 from napari_alssm.longitudinal import changes
 from napari_alssm.progress import Progress, ProgressCallback, count_through, ignore_progress
 from napari_alssm.quality.flags import fail_with
-from napari_alssm.study.listing import Listing, read_listing
+from napari_alssm.study.listing import VERSION, Listing, read_listing, write_listing
 from napari_alssm.study.record.joints import assemble_result, list_joints
 from napari_alssm.study.record.rows import COLUMNS, Row, build_rows, fail_row, judge_image, list_doubts
 from napari_alssm.study.record.store import WORKING_FOLDER, Store
@@ -44,7 +44,7 @@ class Summary:
 def read_rows(store: Store, case: Case, draw: bool = False) -> list[Row]:
     """An image's rows, or one that says why its file cannot be used. `draw` renews an outdated thumbnail."""
     try:
-        record = store.read_complete(case)
+        record = store.refresh(case)
     except InputError as error:
         return [
             fail_row(case.name, fail_with("unreadable", str(error).replace(f"{store.folder}{os.sep}", "")))
@@ -70,7 +70,8 @@ def summarise_folder(
     """
     store = read_listing(folder).open_store()
     with store.lock("tables"):
-        listing = read_listing(folder)
+        if (listing := read_listing(folder)).version < VERSION:
+            write_listing(listing)
         try:
             return _summarise(listing, store, progress, earlier)
         except OSError as error:
@@ -103,14 +104,9 @@ def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earli
                 pickle.dump(rows, spool)
                 verdict, reviewed = judge_image(rows), any(row["review"] for row in rows)
                 counts.update([verdict, *["reviewed"] * reviewed])
-                # Doubtful outlines come first, then failures, then doubtful values under good outlines.
-                outlines = any(flag.scope != "value" for flag in list_doubts(rows))
-                ranks.append(
-                    1 if verdict == "failed" else 0 if outlines else 4 if reviewed else 2 + (verdict == "ok")
-                )
-                failures += [rows[0]["message"]] * (
-                    verdict == "failed" and number >= earlier and len(failures) < 5
-                )
+                ranks.append(_rank(rows, verdict, reviewed))
+                if verdict == "failed" and number >= earlier and len(failures) < 5:
+                    failures.append(rows[0]["message"])
         with table("joints.csv", list_joint_columns(listing.anatomy, measures)) as write:
             for case, rows in reread(range(len(cases))):
                 for row in gather_joints(rows):
@@ -131,6 +127,12 @@ def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earli
             )
     totals = counts["ok"], counts["review"], counts["failed"], counts["reviewed"]
     return Summary(store.folder, *totals, failures=tuple(failures), notices=tuple(store.notices))
+
+
+def _rank(rows: list[Row], verdict: str, reviewed: bool) -> tuple[bool, ...]:
+    """Doubtful outlines come first, then failures, then doubtful values under good outlines."""
+    outlines = verdict == "review" and any(flag.scope != "value" for flag in list_doubts(rows))
+    return not outlines, verdict != "failed", reviewed, verdict == "ok"
 
 
 def _is_older(path: Path, other: Path) -> bool:

@@ -18,10 +18,10 @@ from napari_alssm.plugin.layers.show import list_layers, shows_samples
 from napari_alssm.plugin.state.jobs import Job
 from napari_alssm.plugin.state.session import Session
 from napari_alssm.result import Result
+from napari_alssm.study.record.joints import takes_automatic
 from napari_alssm.study.record.keeping import keep_correction, keep_fit, withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, Box
-from napari_alssm.study.review.edits import takes_automatic
 
 if TYPE_CHECKING:
     from napari_alssm.model.model import Model

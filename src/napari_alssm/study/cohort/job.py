@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Thread
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from napari_alssm import __version__
 from napari_alssm.errors import InputError
 from napari_alssm.io.dataset import Case
 from napari_alssm.io.fingerprints import digest
+from napari_alssm.io.guards import make_printable
 from napari_alssm.io.outline_json import digest_points
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.model import Model
@@ -60,7 +61,7 @@ def one_torch_thread() -> Iterator[None]:
 
 def hide_folders(message: str, case: Case) -> str:
     """An error's message without the folders above its image, which may be named after the patient."""
-    return message.replace(str(case.path), case.name).replace(f"{case.root}{os.sep}", "")
+    return make_printable(message.replace(str(case.path), case.name).replace(f"{case.root}{os.sep}", ""))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +71,10 @@ class Job:
     model: Model
     settings: MeasureSettings
 
-    def describe(self, case: Case) -> dict[str, str]:
-        """The hashes of all that a result is made from, but for the image."""
-        calibration: Any = "unreadable"
-        with suppress(InputError):
-            calibration = case.find_calibration()
+    def digest_settings(self, case: Case) -> str:
+        """A hash of all that a result is made from, but for the image."""
         truth = digest_points(case.outlines if self.settings.needs_labels else ())
-        settings = digest([self.model.identifier, __version__, vars(self.settings), truth])
-        return {"case": digest([case.side, calibration]), "settings": settings}
+        return digest([self.model.identifier, __version__, vars(self.settings), truth])
 
     def measure(self, task: Task) -> Outcome | None:
         """Whatever goes wrong with an image is its own failure, and not the run's. None if it hangs."""
@@ -87,7 +84,7 @@ class Job:
             with one_torch_thread():
                 result = self.settings.apply(self.model, image, case.outlines)
                 actions = () if earlier is None else self._reapply(earlier.verdicts, image, result)
-            fields["inputs"] |= self.describe(case)
+            fields["inputs"]["settings"] = self.digest_settings(case)
             if earlier is not None:
                 return Outcome(fields, actions)
             thumbnail = draw_thumbnail(image, result.outlines, result.anatomy)
@@ -124,11 +121,16 @@ class Job:
         actions = keep_fit(before, result)
         for box in before.boxes:
             actions += keep_fit(before.after(actions), self.settings.apply(self.model, image, box=box), box)
-        old, new = before.latest, before.after(actions).latest
+        points = {
+            tuple(point): bone
+            for fit in (*before.fits.values(), *before.accepted.values())
+            for point, bone in zip(fit.result.anchors, fit.result.anchor_bones, strict=True)
+        }
+        new = before.after(actions).latest
         if new is None or not new.automatic.instances:
             raise InputError(f"{image.name} keeps its earlier result, since this model finds nothing in it.")
-        if old is not None and len(old.result.anchors):
-            corrected = self.model.correct(new.automatic, old.result.anchors, old.result.anchor_bones)
+        if points:
+            corrected = self.model.correct(new.automatic, list(points), list(points.values()))
             instances = [
                 replace(each, flags=each.flags + (Flag("reapplied"),) * bool(len(each.anchors)))
                 for each in corrected.instances

@@ -60,7 +60,7 @@ def merge_with_earlier(run: Listing, searched: Sequence[Path]) -> Listing:
         folders = chain(["", case.root.name], (f"{case.root.name} ({number})" for number in count(2)))
         name = _claim((PurePosixPath(folder, case.name).as_posix() for folder in folders), taken)
         cases.append(replace(case, name=name))
-    return replace(run, cases=cases, roots=earlier.roots, key=earlier.key)
+    return replace(run, cases=cases, roots=earlier.roots, key=earlier.key, version=earlier.version)
 
 
 def _peek(store: Store, case: Case) -> tuple[str, bool]:

@@ -23,7 +23,6 @@ from napari_alssm.study.listing import Listing, write_listing
 from napari_alssm.study.record.store import Store
 from napari_alssm.study.summary import Summary, summarise_folder
 
-BUSY = "Another command is writing into {}: wait for it to end, or choose another folder."
 LOST = "{} was not measured: it ran out of time, or its process died, perhaps for lack of memory."
 
 
@@ -71,7 +70,7 @@ def measure_cohort(
     check_writable(folder)
     listing = Listing(folder, job.model.anatomy, cases, settings.correct_magnification)
     store = listing.open_store()
-    with store.lock("run", BUSY.format(folder)):
+    with store.lock_run():
         listing = merge_with_earlier(listing, [make_absolute(path) for path in given])
         write_listing(listing)
         earlier = len(listing.cases) - len(cases)

@@ -14,6 +14,7 @@ from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.labels import is_training_label, number_instances
 from napari_alssm.quality.flags import Flag
 from napari_alssm.result import BonePosterior, Instance, Result
+from napari_alssm.study.record.keeping import overlap
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Film
 
@@ -47,22 +48,36 @@ def choose_anatomy(record: ImageRecord, outlines: Sequence[Outline]) -> Anatomy:
 
 
 def group_drawn(record: ImageRecord) -> dict[str, list[Outline]]:
-    """The finished drawings of each instance: the fitted one that they name or lie at, or else their own."""
+    """The finished drawings of each instance: the fitted one that they belong to, or else their own."""
     usable = [each for each in record.drawn if is_training_label(each) and not is_unfinished(each)]
-    fitted = {name: fit.result.outlines for name, fit in record.verdicts.fits.items()}
+    fits = {name: fit.result for name, fit in record.verdicts.fits.items()}
+    known = {bone for fit in fits.values() for bone in fit.anatomy.bone_names}
+    if known & {each.name for each in usable}:
+        usable = [each for each in usable if each.name in known]
+    elif fits:
+        return {}
     groups = defaultdict(list)
-    for outline in usable if fitted else number_instances(usable):
-        name, line = outline.instance, shapely.multipoints(outline.points)
-        if name not in fitted:
-            gaps = {
-                key: min(line.centroid.distance(shapely.multipoints(each.points)) for each in own)
-                for key, own in fitted.items()
-                if own
-            }
-            near = [key for key, gap in gaps.items() if gap < 0.75 * np.ptp(outline.points, axis=0).max()]
-            name = min(near, key=gaps.__getitem__, default=name)
-        groups[name].append(outline)
+    for outline in number_instances(usable):
+        groups[_find_instance(outline, fits)].append(outline)
     return groups
+
+
+def _find_instance(outline: Outline, fits: dict[str, Result]) -> str:
+    """The one that it names; else the one on whose bone it lies; else, unnamed, the nearest that lacks it."""
+    if not fits or outline.instance in fits:
+        return outline.instance
+    gaps, middle = {}, shapely.multipoints(outline.points).centroid
+    for name, fit in fits.items():
+        same = [each.points for each in fit.outlines if each.name == outline.name]
+        if same and overlap(same[0], outline.points):
+            return name
+        if fit.outlines and not same:
+            gaps[name] = min(middle.distance(shapely.multipoints(each.points)) for each in fit.outlines)
+    if outline.instance and not outline.instance.isdecimal():
+        return outline.instance
+    near = [name for name, gap in gaps.items() if gap < 0.75 * np.ptp(outline.points, axis=0).max()]
+    lone = next(iter(fits)) if len(fits) == 1 else METHOD
+    return min(near, key=gaps.__getitem__, default=outline.instance or lone)
 
 
 def join_drawn(record: ImageRecord, name: str, outlines: Sequence[Outline], fit: Result | None) -> Result:

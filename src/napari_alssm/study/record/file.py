@@ -1,6 +1,6 @@
 """A record as an outline file: the outlines that any program can read, and the rest under `record`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from napari_alssm.study.record.drawing import (
     mark_unfinished,
 )
 from napari_alssm.study.record.joints import assemble_result, list_joints
+from napari_alssm.study.record.keeping import withdraw
 from napari_alssm.study.record.migration import OLD_FIELDS, migrate
 from napari_alssm.study.record.record import OUTSIDE, ImageRecord
 from napari_alssm.study.record.schema import VERSION, Action
@@ -40,18 +41,24 @@ def read_record(path: Path) -> ImageRecord:
         inputs = {key: value for key, value in file.inputs.items() if key != "points"}
         outside = {"image": file.image, "inputs": inputs, "calibration": file.calibration, "file": file}
         record = ImageRecord.model_validate(content | outside | {"drawn": tuple(map(_as_drawn, drawn))})
-        assert record.verdicts  # an action that fits no result shows here
-        listed = {each.name + "@" + each.instance for each in file.outlines}
-        gone = {tuple(key.split("@", 1)) for key in content.get("listed", ()) if key not in listed}
-    joints = (
-        [each for each in list_joints(record) if gone & {(bone, each.key[0]) for bone in each.bones}]
-        if gone
-        else []
+        return _take_in_edits(record, content.get("listed", ()))
+
+
+def _take_in_edits(record: ImageRecord, listed: Sequence[str]) -> ImageRecord:
+    """A fitted outline that was edited in the file is accepted no longer, and a deleted one is rejected."""
+    verdicts = record.verdicts  # an action that fits no result fails here
+    present = {f"{each.name}@{each.instance}": each for each in record.file.outlines}
+    touched = {key: key in present for key in listed if key not in present or present[key].sd is None}
+    edited, deleted = set(), []
+    for joint in list_joints(record) if touched else ():
+        names = {joint.key[0], *(each.instance for each in joint.drawings)}
+        states = {touched.get(f"{bone}@{name}") for bone in joint.bones for name in names}
+        edited |= {joint.key} if True in states else set()
+        deleted += [joint.key] if False in states and not joint.drawn else []
+    rejection = (
+        [Action(kind="reject", joints=tuple(deleted), text="its outline was deleted.")] if deleted else []
     )
-    deleted = Action(
-        kind="reject", joints=tuple(each.key for each in joints), text="its outline was deleted."
-    )
-    return record.add([deleted], "") if joints else record
+    return record.add([*withdraw(verdicts, edited), *rejection], "")
 
 
 def write_record(path: str | Path, record: ImageRecord) -> OutlineFile:
@@ -111,6 +118,8 @@ def _list_fitted(record: ImageRecord) -> Iterator[Outline]:
     """The fitted bones that nobody has drawn. One is a label once each joint that it has is accepted."""
     joints, drawn, verdicts = list_joints(record), group_drawn(record), record.verdicts
     notes = {(each.instance, each.name): each for each in record.file.outlines if each.sd is not None}
+    if len(verdicts.fits) == len({key[0] for key in notes}) == 1:  # a lone knee may have changed its side
+        notes |= {(next(iter(verdicts.fits)), key[1]): each for key, each in notes.items()}
     for name in dict.fromkeys(joint.key[0] for joint in joints):
         own = drawn.get(name, [])
         fits = [verdicts.fits.get(name), *(fit for key, fit in verdicts.accepted.items() if key[0] == name)]

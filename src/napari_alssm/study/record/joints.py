@@ -6,26 +6,32 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_alssm.geometry.outline import pixel_aspect
+from napari_alssm.geometry.outline import Outline, pixel_aspect
 from napari_alssm.quality.flags import Flag
 from napari_alssm.result import Instance, Measure, Result
 from napari_alssm.study.record.drawing import group_drawn, join_drawn
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import JointKey
+from napari_alssm.study.record.verdicts import Fitted
 
 
 @dataclass(frozen=True, eq=False)
 class JointState:
-    """One joint. `result` is the instance that gives its values, with `drawn` bones among the fitted ones.
+    """One joint.
 
-    `drawn_beside` are all the drawn bones of that instance.
+    Attributes
+    ----------
+    result, automatic
+        The instance that gives its values, with `drawn` bones among the fitted ones; and its first fit.
+    drawings
+        All the drawn outlines of that instance.
     """
 
     record: ImageRecord
     key: JointKey
     bones: set[str]
     drawn: set[str]
-    drawn_beside: set[str]
+    drawings: list[Outline]
     result: Result
     automatic: Result | None
 
@@ -40,7 +46,17 @@ class JointState:
 
     @property
     def is_rejected(self) -> bool:
-        return self.key in self.record.verdicts.rejected
+        return self.rejection is not None
+
+    @cached_property
+    def rejection(self) -> JointKey | None:
+        """The key that it was rejected under. A drawing's name changes once it has a side, or a fit."""
+        names = {self.key[0], *(each.instance for each in self.drawings)}
+        if "" in names:
+            names |= {self.result.anatomy.name, "left", "right"} - self.record.verdicts.fits.keys()
+        return next(
+            (key for key in self.record.verdicts.rejected if key[0] in names and key[1] == self.key[1]), None
+        )
 
     @property
     def missing(self) -> set[str]:
@@ -64,8 +80,10 @@ class JointState:
         """Its measures, with the flags that people have not answered."""
         own = [each for each in self.result.measures if each.joint == self.key[1]]
         own = [each if each.instance == self.key[0] else replace(each, instance=self.key[0]) for each in own]
-        if self.is_rejected:
-            flag = Flag("rejected", "failed", "value", {"reason": self.record.verdicts.rejected[self.key]})
+        if self.rejection is not None:
+            flag = Flag(
+                "rejected", "failed", "value", {"reason": self.record.verdicts.rejected[self.rejection]}
+            )
             blank = {"value": np.nan, "sd": np.nan, "samples": np.empty(0), "flags": (flag,)}
             return [replace(each, **blank) for each in own]  # type: ignore[arg-type]
         changes = list(self._flag_changes())
@@ -79,7 +97,9 @@ class JointState:
         answered = self.record.verdicts.answered.get(self.key, ())
         for flag in flags:
             is_settled = self.is_accepted and flag.scope == "outline" and flag.code != "drawn_twice"
-            is_settled |= flag.code == "not_found" and flag.details.get("bone") in self.drawn_beside
+            is_settled |= flag.code == "not_found" and flag.details.get("bone") in {
+                each.name for each in self.drawings
+            }
             if flag.code == "no_interval" and self.drawn:
                 yield replace(flag, severity="note")
             elif flag.severity == "failed" or not (is_settled or flag.code in answered):
@@ -98,45 +118,38 @@ class JointState:
 
 def list_joints(record: ImageRecord) -> list[JointState]:
     """Every joint. An accepted fit comes before a drawing of its bones, and a drawing before other fits."""
-    verdicts, drawn, joints = record.verdicts, group_drawn(record), []
-    accepted = {key[0]: fit for key, fit in verdicts.accepted.items()}
-    for name in dict.fromkeys([*verdicts.fits, *accepted, *drawn]):
-        latest, outlines = verdicts.fits.get(name) or accepted.get(name), drawn.get(name, [])
-        shown = record.adapt(latest.result) if latest else None
-        together = join_drawn(record, name, outlines, shown) if outlines else shown
-        assert together is not None
-        earlier = [fit.result for key, fit in verdicts.accepted.items() if key[0] == name]
-        for joint, bones in {
-            key: each for part in (together, *earlier) for key, each in _list_bones(part)
-        }.items():
-            fit = verdicts.accepted.get((name, joint))
-            if fit is None and joint not in dict(_list_bones(together)):
-                continue
-            result, own = shown, [each for each in outlines if each.name in bones]
-            if fit is not None:
-                result = record.adapt(fit.result)
-                own = [each for each in own if each.name not in {bone.name for bone in result.outlines}]
-            if own or result is None:
-                result = join_drawn(record, name, own, result) if fit else together
-            automatic = (fit or latest) and record.adapt((fit or latest).automatic)  # type: ignore[union-attr]
-            key = name or result.instances[0].name, joint
-            joints.append(
-                JointState(
-                    record,
-                    key,
-                    bones,
-                    {each.name for each in own},
-                    {each.name for each in outlines},
-                    result,
-                    automatic,
-                )
-            )
-    return joints
+    verdicts, drawn = record.verdicts, group_drawn(record)
+    names = dict.fromkeys([*verdicts.fits, *(key[0] for key in verdicts.accepted), *drawn])
+    return [joint for name in names for joint in _list_instance(record, name, drawn.get(name, []))]
 
 
-def _list_bones(result: Result) -> list[tuple[str, set[str]]]:
-    joints = [(joint.name, set(joint.bones)) for joint in result.anatomy.joints if joint.measures]
-    return joints or [("", set(result.anatomy.bone_names))]
+def _list_instance(record: ImageRecord, name: str, drawings: list[Outline]) -> Iterator[JointState]:
+    def adapt(fit: Fitted) -> Fitted:
+        return Fitted(record.adapt(fit.result), record.adapt(fit.automatic))
+
+    accepted = {key[1]: adapt(fit) for key, fit in record.verdicts.accepted.items() if key[0] == name}
+    latest = adapt(record.verdicts.fits[name]) if name in record.verdicts.fits else None
+    fitted = latest.result if latest else None
+    together = join_drawn(record, name, drawings, fitted) if drawings else fitted
+    joints = _list_bones(together) if together else {}
+    joints |= {joint: _list_bones(fit.result).get(joint, set()) for joint, fit in accepted.items()}
+    for joint, bones in joints.items():
+        fit, own = accepted.get(joint), [each for each in drawings if each.name in bones]
+        if fit is not None:
+            own = [each for each in own if each.name not in {bone.name for bone in fit.result.outlines}]
+            result = join_drawn(record, name, own, fit.result) if own else fit.result
+        else:
+            assert together is not None
+            fit, result = latest, together if own or fitted is None else fitted
+        key = name or result.instances[0].name, joint
+        yield JointState(
+            record, key, bones, {each.name for each in own}, drawings, result, fit.automatic if fit else None
+        )
+
+
+def _list_bones(result: Result) -> dict[str, set[str]]:
+    joints = {joint.name: set(joint.bones) for joint in result.anatomy.joints if joint.measures}
+    return joints or {"": set(result.anatomy.bone_names)}
 
 
 def assemble_result(record: ImageRecord, joints: list[JointState]) -> Result | None:
@@ -154,7 +167,14 @@ def assemble_result(record: ImageRecord, joints: list[JointState]) -> Result | N
 
 def is_settled(record: ImageRecord) -> bool:
     """Whether its values are a person's, so that no new fit may take their place unasked."""
-    if not record.verdicts.fits:
-        joints = list_joints(record)
-        return bool(joints) and not any(joint.is_open for joint in joints)
-    return bool(record.drawn) or any(action.kind != "calibrate" for action in record.standing)
+    if not takes_automatic(record):
+        return bool(record.drawn) or any(
+            action.kind not in ("calibrate", "draw") for action in record.standing
+        )
+    joints = [] if record.actions else list_joints(record)  # another program's outlines are left alone
+    return bool(joints) and not any(joint.is_open for joint in joints)
+
+
+def takes_automatic(record: ImageRecord) -> bool:
+    """Whether a new fit would replace no outline, and so can be the automatic result."""
+    return not record.verdicts.fits and all(action.kind != "fit" for action in record.standing)

@@ -11,7 +11,7 @@ from napari_alssm.study.record.schema import Action, Box
 from napari_alssm.study.record.verdicts import Verdicts
 
 SAME_INSTANCE = 0.5
-"""Two fits are of one instance if their hulls share this much of the smaller one."""
+"""Two outlines are of one bone or instance if their hulls share this much of the smaller one."""
 
 
 def keep_result(
@@ -88,16 +88,18 @@ def _differ(new: Result, old: Result) -> bool:
     return lacks_posterior or not all(np.allclose(one.mean, other.mean, 0, 1e-3) for one, other in pairs)
 
 
-def _find_twin(instance: Instance, others: tuple[Instance, ...]) -> Instance | None:
-    def outline(each: Instance) -> shapely.Geometry:
-        return shapely.multipoints(np.vstack([bone.mean[::4] for bone in each.bones])).convex_hull
+def overlap(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two sets of (N, 2) points outline the same thing."""
+    hulls = shapely.convex_hull([shapely.multipoints(one), shapely.multipoints(other)])
+    return bool(shapely.intersection(*hulls).area > SAME_INSTANCE * min(shapely.area(hulls)))
 
-    hull = outline(instance) if instance.bones else None
-    for other in (each for each in others if hull is not None and each.bones):
-        own = outline(other)
-        if shapely.intersection(hull, own).area > SAME_INSTANCE * min(shapely.area([hull, own])):
-            return other
-    return None
+
+def _find_twin(instance: Instance, others: tuple[Instance, ...]) -> Instance | None:
+    def gather(each: Instance) -> np.ndarray:
+        return np.vstack([bone.mean for bone in each.bones])
+
+    candidates = (each for each in others if instance.bones and each.bones)
+    return next((each for each in candidates if overlap(gather(instance), gather(each))), None)
 
 
 def _name_boxed(verdicts: Verdicts, result: Result) -> Result:

@@ -107,9 +107,11 @@ def _list_actions(content: Content, file: OutlineFile) -> Content:
     if "workbench" in file.extra and any(each.sd is None for each in file.outlines):
         steps.append([{"kind": "draw"}])
     actions = [action | {"step": number} for number, step in enumerate(steps, 1) for action in step]
-    lists_fit = "inputs" in file.extra or (first is not None and "workbench" not in file.extra)
+    lists_fit = "image_paths" in file.extra or (first is not None and "workbench" not in file.extra)
     film = (
-        {"spacing": file.spacing, "spacing_source": file.spacing_source} if "inputs" in file.extra else None
+        {"spacing": file.spacing, "spacing_source": file.spacing_source}
+        if "image_paths" in file.extra
+        else None
     )
     return {
         "automatic": first,

@@ -83,8 +83,19 @@ class ImageRecord(Stored):
             return result.rescale(self.calibration, "user")
         return result.rescale(self.film.spacing, self.film.spacing_source) if self.film else result
 
+    def take_calibration(self, result: Result) -> Self:
+        """A result that was fitted at a spacing of the user's own calibrates an image that has none."""
+        is_calibrated = self.calibration or (self.film and self.film.spacing_source == "user")
+        return (
+            self
+            if is_calibrated or result.spacing_source != "user"
+            else self.update(calibration=result.spacing)
+        )
+
     def add(self, actions: Sequence[Action], reader: str) -> Self:
         """The record with one more step. A run of drawing is one action."""
+        if not actions:
+            return self
         earlier = self.actions
         step = max((action.step for action in earlier), default=0) + 1
         time = datetime.now(UTC).isoformat(timespec="seconds")
@@ -93,7 +104,7 @@ class ImageRecord(Stored):
             ("draw", reader, 0)
         }:
             earlier = earlier[:-1]
-        return self.update(actions=(*earlier, *new)) if new else self
+        return self.update(actions=(*earlier, *new))
 
     @property
     def last_step(self) -> list[Action]:

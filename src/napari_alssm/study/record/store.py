@@ -1,8 +1,10 @@
 """Where records are kept, beside their images or in an output folder, and how they follow the images."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,9 +13,9 @@ from filelock import FileLock, Timeout
 from napari_alssm.errors import InputError
 from napari_alssm.io.atomic import check_writable
 from napari_alssm.io.dataset import Case
-from napari_alssm.io.fingerprints import digest_pixels, fingerprint, is_replaced
-from napari_alssm.io.names import has_outline_file, outline_file_beside
-from napari_alssm.io.outline_json import SUFFIX
+from napari_alssm.io.fingerprints import digest, digest_pixels, fingerprint, is_replaced
+from napari_alssm.io.names import has_outline_file, image_stem, outline_file_beside
+from napari_alssm.io.outline_json import SUFFIX, write_outline_file
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.study.record.file import read_record, write_record
 from napari_alssm.study.record.record import ImageRecord
@@ -21,12 +23,27 @@ from napari_alssm.study.record.schema import Film
 
 WORKING_FOLDER = ".alssm"
 LISTING = Path(WORKING_FOLDER, "cohort.jsonl")
+OUTDATED = "outdated"
+"""The `settings` of a fit whose image has had its header, side or calibration changed since."""
 
 
 def describe_image(case: Case, image: Radiograph) -> dict:
     """The fields of a record that say which image it is of."""
-    inputs = fingerprint(case.path) | {"pixels": digest_pixels(image.pixels)}
+    inputs = fingerprint(case.path) | {"pixels": digest_pixels(image.pixels), "case": digest_case(case)}
     return {"inputs": inputs, "film": Film.model_validate(image)}
+
+
+def digest_case(case: Case) -> str:
+    """A hash of the side and the calibration that the user gave."""
+    with suppress(InputError):
+        return digest([case.side, case.find_calibration()])
+    return ""
+
+
+def choose_by_name(paths: Sequence[Path], case: Case) -> Path | None:
+    """Of the records of equal images, the one that is named as this image is; else the last."""
+    stem = image_stem(case.path)
+    return max(reversed(paths), key=lambda path: path.name.startswith((f"{stem}.", f"{stem}-")), default=None)
 
 
 class Store:
@@ -52,12 +69,6 @@ class Store:
         if record is None or is_replaced(case.path, record.inputs):
             self._blank.add(case)
             return ImageRecord(image=case.name, lists_fit=self.is_output)
-        if not self.is_output and (case.spacing_mm or case.side):  # `alssm measure` does this for its folder
-            known = record.film or record.verdicts.origin or record.file
-            film = vars(Film.model_validate(known))
-            film |= {"spacing": (case.spacing_mm,) * 2, "spacing_source": "user"} if case.spacing_mm else {}
-            film |= {"side": case.side, "side_source": "cases.csv"} if case.side else {}
-            record = record.update(film=film) if record.film or record.verdicts.origin else record
         return record if record.image == case.name else record.update(image=case.name)
 
     def read_image(self, case: Case) -> Radiograph:
@@ -66,28 +77,51 @@ class Store:
         calibration = self.read(case).calibration
         return image.with_spacing(calibration) if calibration else image
 
-    def read_complete(self, case: Case) -> ImageRecord:
-        """The record, with the image's spacing and side if it has outlines that came without them."""
+    def refresh(self, case: Case, always: bool = False) -> ImageRecord:
+        """The record with the image's present hashes, spacing and side. It is read if they have changed."""
         record = self.read(case)
-        if record.film is not None or not record.drawn:
-            return record
-        with suppress(InputError):
-            return record.update(film=Film.model_validate(self.read_image(case)))
-        return record.update(film=Film.model_validate(record.file))
+        known, now = record.inputs, fingerprint(case.path, record.inputs)
+        # Release 0.2.0 hashed a case otherwise, and its untouched results are not worth reading every image.
+        is_checked = "pixels" in known or record.has_work or (record.automatic and "settings" not in known)
+        changed = is_checked and (now.get("image"), digest_case(case)) != (
+            known.get("image"),
+            known.get("case"),
+        )
+        if now and (changed or always):
+            with suppress(InputError):
+                fields = describe_image(case, case.read(correct_magnification=self.correct_magnification))
+                fields["inputs"] = known | fields["inputs"]
+                if changed and "case" in known:
+                    fields["inputs"]["settings"] = OUTDATED
+                elif "case" not in known and case.spacing_mm is None and record.verdicts.origin:
+                    record = record.take_calibration(record.verdicts.origin)
+                return record.update(**fields)
+        if record.film is None and record.drawn:
+            return record.update(film=Film.model_validate(record.file))
+        return record
 
     def change(self, case: Case, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
         """Read, change and write a record, with no other thread or process in between."""
         with self.lock("records"):
-            path, before = self.locate(case), self.read(case)
+            path, before = self.locate(case), self.refresh(case, "pixels" not in self.read(case).inputs)
             if (record := change(before)) is not before:
                 self._clear(case)
                 record = record.update(file=write_record(path, record))
                 self._last = self._stamp(path), record
             return record
 
-    def find_strays(self, cases: Iterable[Case]) -> dict[str, Path]:
-        """The files of none of these cases, by their image's hash. Of two, the one with more work wins."""
-        own, found = set[Path](), []
+    def stamp(self, case: Case) -> None:
+        """Note in a review which content it is of, if its file does not say so, or the header has changed."""
+        file = self.read(case).file
+        now = fingerprint(case.path, file.inputs)
+        if now and "record" in file.extra and file.inputs and now["image"] != file.inputs.get("image"):
+            self.change(case, ImageRecord.update)
+        elif now and "workbench" in file.extra and not file.inputs:  # so that its own release still opens it
+            write_outline_file(self.locate(case), replace(file, extra={**file.extra, "inputs": now}))
+
+    def list_records(self, cases: Iterable[Case] = ()) -> Iterator[tuple[Path, ImageRecord]]:
+        """The records in the folder, but for those of these cases and those of other output folders."""
+        own = set[Path]()
         for case in cases:
             with suppress(InputError):
                 own |= {self.locate(case)} if self.is_output or has_outline_file(case.path) else set()
@@ -95,10 +129,24 @@ class Store:
             folders[:] = [name for name in folders if not Path(parent, name, LISTING).exists()]
             for path in (Path(parent, name) for name in names if name.endswith(SUFFIX)):
                 with suppress(InputError):
-                    record = None if path in own else self._open(path)
-                    if record and record.inputs.get("image") and record.lists_fit >= self.is_output:
-                        found.append(((record.has_work, path.stat().st_mtime), record.inputs["image"], path))
-        return {content: path for _, content, path in sorted(found)}
+                    if (
+                        path not in own
+                        and (record := self._open(path))
+                        and record.lists_fit >= self.is_output
+                    ):
+                        yield path, record
+
+    def index(self, cases: Iterable[Case] = ()) -> dict[str, list[Path]]:
+        """Those records by their image's hash, the ones with work and then the newest last."""
+        found = [
+            (record.has_work, path.stat().st_mtime, record.inputs.get("image"), path)
+            for path, record in self.list_records(cases)
+            if "image" in record.inputs
+        ]
+        index = defaultdict(list)
+        for *_, content, path in sorted(found):
+            index[str(content)].append(path)
+        return dict(index)
 
     def follow_images(self, cases: Sequence[Case], idle: Sequence[Case]) -> list[Case]:
         """Give images that were renamed, moved or put back their records; return those that got one.
@@ -107,16 +155,17 @@ class Store:
         """
         for case in self._blank.intersection(idle):
             self._clear(case)
-        strays, claimed = self.find_strays(cases), []
+        strays, claimed = self.index(cases), []
         for case in idle if strays else ():
-            path, own = self.locate(case), self.read(case)
-            stray = strays.get(fingerprint(case.path, own.inputs).get("image", ""))
-            if stray is not None and (not path.exists() or read_record(stray).has_work):
+            path = self.locate(case)
+            equal = strays.get(fingerprint(case.path, self.read(case).inputs).get("image", ""), [])
+            worked_on = [each for each in equal if read_record(each).has_work]
+            if stray := choose_by_name(worked_on if worked_on or path.exists() else equal, case):
                 with self.lock("records"):
                     if path.exists():
                         self._set_aside(path)
                     self._move(stray, path)
-                strays = {content: each for content, each in strays.items() if each != stray}
+                equal.remove(stray)
                 claimed.append(case)
         return claimed
 
@@ -130,14 +179,19 @@ class Store:
         except Timeout:
             raise InputError(refusal) from None
 
+    def lock_run(self) -> AbstractContextManager[None]:
+        """Be the only one to change which images an output folder lists."""
+        return self.lock(
+            "run", f"Another command is writing into {self.folder}: wait, or choose another folder."
+        )
+
     def _clear(self, case: Case) -> None:
         """Make room for a case's record, if the one in its place is of an image that was replaced."""
         record = self._open(path := self.locate(case))
         if record is not None and is_replaced(case.path, record.inputs):
             aside = self._set_aside(path).relative_to(self.folder).as_posix()
-            self.notices += [
-                f"{case.name} was replaced. The work on the earlier image is in {aside}."
-            ] * record.has_work
+            if record.has_work:
+                self.notices.append(f"{case.name} was replaced. The work on the earlier image is in {aside}.")
 
     def _set_aside(self, path: Path) -> Path:
         stem = path.name.removesuffix(SUFFIX)[:48]

@@ -36,6 +36,8 @@ class Verdicts:
         if (origin := self.origin) is None:
             return None
 
+        fits = self.fits.values()
+
         def gather(parts: Iterable[Result]) -> Result:
             parts = [part.rescale(origin.spacing, origin.spacing_source) for part in parts]
             instances = [
@@ -45,7 +47,7 @@ class Verdicts:
             method = next((part.method for part in parts if len(part.anchors)), origin.method)
             return replace(origin, instances=tuple(instances), method=method)
 
-        return Fitted(*(gather(fit[which] for fit in self.fits.values()) for which in range(2)))
+        return Fitted(gather(fit.result for fit in fits), gather(fit.automatic for fit in fits))
 
     def after(self, actions: Iterable[Action]) -> Self:
         """The verdicts after some more actions."""

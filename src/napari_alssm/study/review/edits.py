@@ -10,7 +10,7 @@ from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline
 from napari_alssm.result import Result
 from napari_alssm.study.record.drawing import group_drawn
-from napari_alssm.study.record.joints import list_joints
+from napari_alssm.study.record.joints import list_joints, takes_automatic
 from napari_alssm.study.record.keeping import keep_result, withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, Box, Drawn, JointKey
@@ -22,11 +22,6 @@ class HasDrawnOutlines(InputError):
     """Accepting a fit would take the place of a person's own outlines, and they have not been asked."""
 
 
-def takes_automatic(record: ImageRecord) -> bool:
-    """Whether a new fit would replace no outline, and so can be the automatic result."""
-    return not record.verdicts.fits and all(action.kind != "fit" for action in record.standing)
-
-
 def keep(
     record: ImageRecord, result: Result, automatic: Result | None = None, box: Box | None = None
 ) -> tuple[ImageRecord, list[Action]]:
@@ -35,7 +30,7 @@ def keep(
         raise InputError(f"A result for {result.image} cannot be saved for {record.image}.")
     if automatic is None and len(result.anchors):
         raise InputError(f"The corrected result of {record.image} needs the automatic one beside it.")
-    automatic = automatic or result
+    automatic, record = automatic or result, record.take_calibration(result)
     if box is None and takes_automatic(record):
         record = record.update(automatic=automatic)
     return record, keep_result(record.verdicts, result, automatic, box)
@@ -105,4 +100,7 @@ def judge(record: ImageRecord, kind: str, joint: JointKey, text: str, reader: st
         raise InputError(
             f"{record.image} has no joint {' '.join(joint)}: it has {', '.join(map(' '.join, known))}."
         )
-    return record.add([Action(kind=kind, joints=(joint,), text=text.strip())], reader)  # type: ignore[arg-type]
+    joints = [
+        each.rejection or joint for each in list_joints(record) if each.key == joint and kind == "restore"
+    ]
+    return record.add([Action(kind=kind, joints=tuple(joints or [joint]), text=text.strip())], reader)  # type: ignore[arg-type]

@@ -28,7 +28,10 @@ class Standing:
 def judge_record(record: ImageRecord, labelled_elsewhere: bool = False) -> Standing:
     """An image is accepted once no joint waits for a person, or if a dataset has masks of it."""
     joints, fit = list_joints(record), record.latest
-    waiting, done = [each for each in joints if each.is_open], [each for each in joints if each.is_accepted]
+    waiting, done = (
+        [each for each in joints if each.is_open],
+        [each for each in joints if each.is_accepted and not each.is_rejected],
+    )
     bones = [bone for instance in fit.result.instances for bone in instance.bones] if fit else []
     shares = [bone.sd.mean() / np.linalg.norm(bone.mean.std(axis=0)) for bone in bones] if fit else [np.nan]
     about = (

@@ -6,6 +6,7 @@ import getpass
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,21 +16,21 @@ from napari_alssm.errors import InputError
 from napari_alssm.geometry.outline import Outline, Spacing
 from napari_alssm.io.dataset import Case, find_cases
 from napari_alssm.io.discovery import SkipCallback, ignore_skip
-from napari_alssm.io.fingerprints import fingerprint, is_replaced
+from napari_alssm.io.fingerprints import digest_pixels, fingerprint, is_replaced
 from napari_alssm.io.labels import LabelIndex, is_training_label
 from napari_alssm.io.names import make_absolute
-from napari_alssm.io.outline_json import read_outline_file
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.progress import ProgressCallback, count_through, ignore_progress
 from napari_alssm.result import Result
-from napari_alssm.study.listing import is_output_folder, read_listing, write_listing
+from napari_alssm.study.listing import is_output_folder, read_listing
 from napari_alssm.study.record.joints import is_settled
 from napari_alssm.study.record.keeping import withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, Box, JointKey
-from napari_alssm.study.record.store import Store, describe_image
+from napari_alssm.study.record.store import OUTDATED, Store
 from napari_alssm.study.report.tables import to_frame
 from napari_alssm.study.review import edits
+from napari_alssm.study.review.relocating import update_listing
 from napari_alssm.study.review.standing import Standing, judge_record
 from napari_alssm.study.summary import read_rows, summarise_folder
 
@@ -60,24 +61,9 @@ def open_study(
     folder = make_absolute(folder)
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
-    if images is not None:
-        _point_to_images(folder, find_cases(images, on_skip=on_skip, exclude=[folder]))
+    if images is not None or is_output_folder(folder):
+        update_listing(folder, images)
     return Study(folder, reader=reader, on_skip=on_skip, progress=progress)
-
-
-def _point_to_images(folder: Path, found: list[Case]) -> None:
-    store = read_listing(folder).open_store()
-    with store.lock("run", f"A command is writing into {folder}: wait for it to end."):
-        listing, names = read_listing(folder), {case.name: case for case in found}
-        contents, cases = {fingerprint(case.path).get("image"): case for case in found}, []
-        for case in listing.cases:
-            known = {}
-            with suppress(InputError):
-                known = read_outline_file(store.locate(case)).inputs
-            new = names.get(case.name)
-            new = contents.get(known.get("image", "")) if new is None or is_replaced(new.path, known) else new
-            cases.append(replace(case, path=new.path, root=new.root) if new else case)
-        write_listing(replace(listing, cases=cases))
 
 
 class Study:
@@ -111,7 +97,7 @@ class Study:
             self.store, self._labels = Store(self.folder, is_output=False), LabelIndex.of(self.folder)
             self.cases = find_cases(self._labels.images_folder, on_skip=on_skip)
         self.standings: dict[str, Standing] = {}
-        self._seen: dict[str, dict] = {}  # the `inputs` and `film` of each image, as it was last shown
+        self._seen: dict[str, dict] = {}  # the hashes of each image, as it was last shown
         idle = [case for case in count_through(self.cases, "Reading the study", progress) if self._note(case)]
         with suppress(InputError, OSError):  # a folder that is only for reading stays as it is
             for case in self.store.follow_images(self.cases, idle):
@@ -126,22 +112,24 @@ class Study:
         if not case.path.exists():
             raise InputError(f"{case.name} is not where it was measured: say where the images are now.")
         image = self.store.read_image(case)
-        self._seen[case.name] = describe_image(case, image)
+        self._seen[case.name] = fingerprint(case.path) | {"pixels": digest_pixels(image.pixels)}
         return image
 
     def read(self, case: Case) -> ImageRecord:
         """The work on an image."""
-        return self.store.read_complete(case)
+        return self.store.refresh(case)
 
     def read_drawn(self, case: Case, image: Radiograph | None = None) -> list[Outline]:
         """A person's outlines of an image: those drawn here, and the dataset's labels of other bones."""
+        return [*self.store.read(case).drawn, *self.read_labels(case, image)]
+
+    def read_labels(self, case: Case, image: Radiograph | None = None) -> list[Outline]:
+        """The dataset's labels of the bones that are neither drawn here nor accepted."""
         record = self.store.read(case)
-        accepted = {bone.name for fit in record.verdicts.accepted.values() for bone in fit.result.outlines}
-        known = accepted | {outline.name for outline in record.drawn}
-        others = (
-            self._labels.read(case.path, lambda: image or case.read(), beside=False) if self._labels else ()
-        )
-        return [*record.drawn, *(outline for outline in others if outline.name not in known)]
+        known = {bone.name for fit in record.verdicts.accepted.values() for bone in fit.result.outlines}
+        known |= {outline.name for outline in record.drawn}
+        labels = self._labels.read(case.path, lambda: image or case.read(), False) if self._labels else ()
+        return [outline for outline in labels if outline.name not in known]
 
     def save_drawn(
         self, case: Case, outlines: Iterable[Outline], anatomy: Anatomy | None = None
@@ -191,7 +179,7 @@ class Study:
 
         def accept(old: ImageRecord) -> ImageRecord:
             record, actions = edits.keep(old, result, automatic, box) if result else (old, [])
-            labels = self.read_drawn(case)[len(old.drawn) :]
+            labels = self.read_labels(case)
             return edits.accept(record, actions, joint, labels, drawn, self.reader)
 
         return self.change(case, accept)
@@ -232,15 +220,19 @@ class Study:
         """Fit every image that has no fit by this model, unless a person has worked on its fit."""
 
         def is_due(record: ImageRecord) -> bool:
-            if record.verdicts.fits and is_settled(record):
+            if record.verdicts.origin is not None and is_settled(record):
                 return False
-            return record.automatic is None or record.automatic.model != model.identifier
+            is_outdated = record.inputs.get("settings") == OUTDATED
+            return is_outdated or record.automatic is None or record.automatic.model != model.identifier
+
+        def store(result: Result, record: ImageRecord) -> ImageRecord:
+            inputs = record.inputs | {"settings": ""}
+            return record.update(automatic=result, inputs=inputs) if is_due(record) else record
 
         for case in count_through(self.cases, "Fitting the study", progress):
             try:
-                if is_due(self.store.read(case)):
-                    fields = {"automatic": model.fit(self.read_image(case)), **self._seen[case.name]}
-                    self.change(case, lambda old, new=fields: old.update(**new) if is_due(old) else old)  # type: ignore[misc]
+                if is_due(self.read(case)):
+                    self.change(case, partial(store, model.fit(self.read_image(case))))
             except InputError as error:
                 self.flag(case, error)
 
@@ -262,7 +254,8 @@ class Study:
             names = {each.name for each in outlines}
             others = self._labels.read(case.path, case.read) if self._labels else ()
             outlines += [each for each in others if each.name not in names]
-            examples += [replace(case, outlines=tuple(outlines))] * bool(outlines)
+            if outlines:
+                examples.append(replace(case, outlines=tuple(outlines)))
         if not examples:
             raise InputError(f"{self.folder} has no drawn or accepted outlines to train on.")
         return examples
@@ -296,18 +289,11 @@ class Study:
 
     def change(self, case: Case, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
         """Store a change of an image's record, unless the image is no longer the one that was shown."""
-
-        def identify_and_change(record: ImageRecord) -> ImageRecord:
-            if is_replaced(case.path, self._seen.get(case.name, {}).get("inputs", {})):
-                raise InputError(f"{case.name} has been replaced since it was opened: open it again.")
-            if "pixels" not in record.inputs and (case.path.exists() or not record.inputs):
-                if "film" not in self._seen.get(case.name, {}):
-                    self.read_image(case)
-                seen = self._seen[case.name]
-                record = record.update(inputs=record.inputs | seen["inputs"], film=seen["film"])
-            return change(record)
-
-        record = self.store.change(case, identify_and_change)
+        if is_replaced(case.path, self._seen.get(case.name, {})):
+            raise InputError(f"{case.name} has been replaced since it was opened: open it again.")
+        if not case.path.exists() and not self.locate(case).exists():
+            raise InputError(f"{case.name} has been moved: open the study again.")
+        record = self.store.change(case, change)
         self.has_stale_tables = self.store.is_output
         self._note(case)
         return record
@@ -315,10 +301,12 @@ class Study:
     def _note(self, case: Case) -> bool:
         """Note an image's standing, and return whether its record is free of anyone's work."""
         try:
+            with suppress(InputError):  # the folder may be only for reading
+                self.store.stamp(case)
             record = self.store.read(case)
             elsewhere = self._labels is not None and self._labels.has_labels(case.path, beside=False)
             self.standings[case.name] = judge_record(record, elsewhere)
-            self._seen.setdefault(case.name, {"inputs": record.inputs})
+            self._seen.setdefault(case.name, record.inputs)
         except InputError as error:
             self.flag(case, error)
             return False

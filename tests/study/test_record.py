@@ -92,7 +92,9 @@ def test_the_record_follows_the_content(images, measure, correct, name):
     (images / "b.png").rename(images / "spare.png")
     (images / "a.png").rename(images / name)
     (images / "spare.png").rename(images / ("a.png" if name == "b.png" else "b.png"))
-    table = measure().tabulate()
+    study = measure()
+    table = study.tabulate()
+    assert not study.store.notices
     assert (widths(table, name).value, widths(table, name).review) == (value, "corrected")
     assert table.query("review != ''").image.nunique() == 1
 

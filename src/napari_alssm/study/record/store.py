@@ -105,7 +105,7 @@ class Store:
         with self.lock("records"):
             path, before = self.locate(case), self.refresh(case, "pixels" not in self.read(case).inputs)
             if (record := change(before)) is not before:
-                self._clear(case)
+                self._tell_replaced({case: self._clear(case)})
                 record = record.update(file=write_record(path, record))
                 self._last = self._stamp(path), record
             return record
@@ -153,8 +153,7 @@ class Store:
 
         `idle` are the cases in whose records nobody has worked, and `cases` all that have a place here.
         """
-        for case in self._blank.intersection(idle):
-            self._clear(case)
+        cleared = {case: self._clear(case) for case in idle if case in self._blank}
         strays, claimed = self.index(cases), []
         for case in idle if strays else ():
             path = self.locate(case)
@@ -167,6 +166,7 @@ class Store:
                     self._move(stray, path)
                 equal.remove(stray)
                 claimed.append(case)
+        self._tell_replaced(cleared)
         return claimed
 
     @contextmanager
@@ -185,12 +185,15 @@ class Store:
             "run", f"Another command is writing into {self.folder}: wait, or choose another folder."
         )
 
-    def _clear(self, case: Case) -> None:
-        """Make room for a case's record, if the one in its place is of an image that was replaced."""
+    def _clear(self, case: Case) -> Path | None:
+        """Set aside the record in a case's place if it is of an image that was replaced, and say where."""
         record = self._open(path := self.locate(case))
-        if record is not None and is_replaced(case.path, record.inputs):
-            aside = self._set_aside(path).relative_to(self.folder).as_posix()
-            if record.has_work:
+        return self._set_aside(path) if record and is_replaced(case.path, record.inputs) else None
+
+    def _tell_replaced(self, cleared: dict[Case, Path | None]) -> None:
+        for case, path in cleared.items():
+            if path and (record := self._open(path)) and record.has_work:
+                aside = path.relative_to(self.folder).as_posix()
                 self.notices.append(f"{case.name} was replaced. The work on the earlier image is in {aside}.")
 
     def _set_aside(self, path: Path) -> Path:

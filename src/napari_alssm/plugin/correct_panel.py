@@ -197,7 +197,8 @@ class CorrectPanel(Panel):
     def _reject(self) -> None:
         session, joint, reason = self.session, self._chosen_joint(), self.reason.text()
         assert joint is not None
-        kind, trial = "restore" if joint.is_rejected else "reject", session.trial
+        kind: Literal["restore", "reject"] = "restore" if joint.is_rejected else "reject"
+        trial = session.trial
         change_record(
             session,
             lambda old: edits.judge(old.add(trial, session.reader), kind, joint.key, reason, session.reader),

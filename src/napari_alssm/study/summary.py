@@ -103,7 +103,7 @@ def _summarise(listing: Listing, store: Store, progress: ProgressCallback, earli
                 starts.append(spool.tell())
                 pickle.dump(rows, spool)
                 verdict, reviewed = judge_image(rows), any(row["review"] for row in rows)
-                counts.update([verdict, *["reviewed"] * reviewed])
+                counts.update({verdict: 1, "reviewed": int(reviewed)})
                 ranks.append(_rank(rows, verdict, reviewed))
                 if verdict == "failed" and number >= earlier and len(failures) < 5:
                     failures.append(rows[0]["message"])

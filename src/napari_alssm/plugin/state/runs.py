@@ -77,9 +77,9 @@ def run_correction(session: Session) -> None:
         run_fit(session, correcting=True)
 
 
-def change_record(session: Session, change: Callable[[ImageRecord], ImageRecord], **fields: Any) -> None:
+def change_record(session: Session, change: Callable[[ImageRecord], ImageRecord]) -> None:
     """Change the stored record, and draw what then stands."""
-    session.change(change, **fields)
+    session.change(change)
     draw_result(session)
 
 

@@ -122,10 +122,10 @@ class Session(QObject):
         points = (result.anchors, result.anchor_bones) if result else (np.empty((0, 2)), ())
         self.update(**shown | dict(zip(("anchors", "anchor_bones"), points, strict=True)) | fields)
 
-    def change(self, change: Callable[[ImageRecord], ImageRecord], **fields: Any) -> None:
+    def change(self, change: Callable[[ImageRecord], ImageRecord]) -> None:
         """Change the stored record, and save it if the image is a study's. This ends any trial."""
         stored = self.study.change(self.case, change) if self.study and self.case else change(self.stored)
-        self.show(stored, **fields)
+        self.show(stored)
 
     def tell(self, news: str) -> None:
         """Announce what is no field: `leaving`, `images` or `saved`."""

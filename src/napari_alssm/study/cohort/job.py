@@ -132,7 +132,7 @@ class Job:
         if points:
             corrected = self.model.correct(new.automatic, list(points), list(points.values()))
             instances = [
-                replace(each, flags=each.flags + (Flag("reapplied"),) * bool(len(each.anchors)))
+                replace(each, flags=(*each.flags, Flag("reapplied"))) if len(each.anchors) else each
                 for each in corrected.instances
             ]
             actions += keep_correction(

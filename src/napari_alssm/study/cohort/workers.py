@@ -58,8 +58,9 @@ def measure_in_processes(job: Job, tasks: Sequence[Task], count: int) -> Outcome
                 if answer is not None and waiting:
                     workers[connection] = process, (following := waiting.popleft()), time.monotonic() + limit
                     with suppress(OSError):  # a dead worker shows at the next `wait`
-                        for message in [pickled] * (task is None) + [pickle.dumps(following)]:
-                            connection.send_bytes(message)
+                        if task is None:
+                            connection.send_bytes(pickled)
+                        connection.send(following)
                 else:
                     _stop_worker(connection, workers.pop(connection)[0])
                 false_starts += task is None and answer is None

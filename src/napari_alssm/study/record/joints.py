@@ -73,7 +73,8 @@ class JointState:
     def review(self) -> str:
         """What a person did: `rejected`, `drawn`, `corrected`, `accepted` or nothing."""
         done = {"rejected": self.is_rejected, "drawn": self.drawn, "corrected": len(self.instance.anchors)}
-        return next((word for word, applies in done.items() if applies), "accepted" * self.is_accepted)
+        done["accepted"] = self.is_accepted
+        return next((word for word, applies in done.items() if applies), "")
 
     @cached_property
     def measures(self) -> list[Measure]:

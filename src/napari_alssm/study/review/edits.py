@@ -64,7 +64,8 @@ def accept(
     actions = [*earlier, Action(kind="accept", joints=tuple(each.key for each in chosen))]
     if clashing and on_clash == "replace":
         replaced = tuple(Drawn.model_validate(each) for each in record.drawn if each in clashing)
-        actions += [Action(kind="draw", outlines=replaced)] * bool(replaced)
+        if replaced:
+            actions.append(Action(kind="draw", outlines=replaced))
         record = record.update(drawn=tuple(each for each in record.drawn if each not in clashing))
     elif clashing:  # a dataset's label has to be in the file to come before the fit
         record = record.update(drawn=(*record.drawn, *labels))
@@ -89,7 +90,9 @@ def draw(record: ImageRecord, outlines: Sequence[Outline], reader: str) -> Image
     return after.add([Action(kind="draw"), *withdraw(record.verdicts, joints)], reader)
 
 
-def judge(record: ImageRecord, kind: str, joint: JointKey, text: str, reader: str) -> ImageRecord:
+def judge(
+    record: ImageRecord, kind: Literal["reject", "restore", "answer"], joint: JointKey, text: str, reader: str
+) -> ImageRecord:
     """Reject a joint, restore it, or answer one of its flags."""
     if kind != "restore" and not text.strip():
         raise InputError(
@@ -103,4 +106,4 @@ def judge(record: ImageRecord, kind: str, joint: JointKey, text: str, reader: st
     joints = [
         each.rejection or joint for each in list_joints(record) if each.key == joint and kind == "restore"
     ]
-    return record.add([Action(kind=kind, joints=tuple(joints or [joint]), text=text.strip())], reader)  # type: ignore[arg-type]
+    return record.add([Action(kind=kind, joints=tuple(joints or [joint]), text=text.strip())], reader)

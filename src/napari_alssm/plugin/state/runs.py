@@ -18,10 +18,10 @@ from napari_alssm.plugin.layers.show import list_layers, shows_samples
 from napari_alssm.plugin.state.jobs import Job
 from napari_alssm.plugin.state.session import Session
 from napari_alssm.result import Result
+from napari_alssm.study.record.joints import takes_automatic
 from napari_alssm.study.record.keeping import keep_correction, keep_fit, withdraw
 from napari_alssm.study.record.record import ImageRecord
 from napari_alssm.study.record.schema import Action, Box
-from napari_alssm.study.review.edits import takes_automatic
 
 if TYPE_CHECKING:
     from napari_alssm.model.model import Model
@@ -77,9 +77,9 @@ def run_correction(session: Session) -> None:
         run_fit(session, correcting=True)
 
 
-def change_record(session: Session, change: Callable[[ImageRecord], ImageRecord], **fields: Any) -> None:
+def change_record(session: Session, change: Callable[[ImageRecord], ImageRecord]) -> None:
     """Change the stored record, and draw what then stands."""
-    session.change(change, **fields)
+    session.change(change)
     draw_result(session)
 
 

@@ -136,6 +136,7 @@ class Result(Flagged):
     `interval_scales` maps `"<joint>/<measure>"` to the factor, learned on held-out cases, that turns the
     samples' standard deviation into the measure's; a missing key means 1. `image_shape` (rows, columns) lets
     a measure notice that a landmark is outside the image. `version` is the release that made it.
+    `uncorrected` is the result that a correction started from; it is not stored.
     """
 
     image: str
@@ -149,6 +150,7 @@ class Result(Flagged):
     interval_scales: Mapping[str, float] = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
     version: str = __version__
+    uncorrected: Result | None = field(default=None, repr=False)
 
     @property
     def status(self) -> Status:
@@ -204,7 +206,9 @@ class Result(Flagged):
         parts = {}
         for instance in self.instances:
             own = tuple(each for each in self.measures if each.instance == instance.name)
-            parts[instance.name] = replace(self, instances=(replace(instance, measures=own),))
+            parts[instance.name] = replace(
+                self, instances=(replace(instance, measures=own),), uncorrected=None
+            )
         return parts
 
     def rescale(self, spacing: Spacing | None, source: str) -> Result:
@@ -226,7 +230,7 @@ class Result(Flagged):
             replace(each, measures=each.measures and tuple(map(convert, each.measures)))
             for each in self.instances
         )
-        return replace(self, instances=instances, spacing=spacing, spacing_source=source)
+        return replace(self, instances=instances, spacing=spacing, spacing_source=source, uncorrected=None)
 
     def _measure(self, instance: Instance) -> list[Measure]:
         # Imported here because numba is slow to import, and reading a result needs none of it.

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from napari_alssm.study.saved_result import dump_result, parse_result
 from scipy import ndimage
 from skimage import data
 
@@ -14,6 +13,7 @@ import napari_alssm as alssm
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.geometry.distance import find_nearest
 from napari_alssm.model.starter import STARTERS, suggest_starter
+from napari_alssm.study.record.schema import dump_result, restore_result
 
 FINGERS = ["index", "middle", "ring", "little"]
 
@@ -189,7 +189,7 @@ def test_a_finger_beyond_the_frame_is_reported_missing_and_stays_so(finger, hand
     edge = int(little.bones[2].mean[:, 1].max()) + 10
     result = finger.fit(alssm.Radiograph(hand.pixels[:, edge:]))
     corrected = finger.correct(result, [result.outlines[2].points[0] + 1])
-    for each in (result, corrected, parse_result(dump_result(result))):
+    for each in (result, corrected, restore_result(dump_result(result))):
         rows = each.measurements.query("instance == 'right-little'")
         assert len(rows) == 6 and rows.value.isna().all() and rows.message.str.contains("(?i)missing").all()
         assert read_values(each, "jsw")["right-index"].notna().all()

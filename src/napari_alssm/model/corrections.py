@@ -29,6 +29,7 @@ def correct_result(
     factors: VarianceFactors,
 ) -> Result:
     """The work of `Model.correct`. `bones` has an entry for each point."""
+    result = result.uncorrected or result
     if not len(points) and not len(result.anchors):
         return result
     owners = np.array([_find_owner(result, *each) for each in zip(points, bones, strict=True)], int)
@@ -59,7 +60,9 @@ def correct_result(
         return draw_rims(corrected, result.spacing, seed)
 
     instances = tuple(correct(*each) for each in enumerate(result.instances))
-    return replace(result, instances=instances, method=METHOD, interval_scales=factors.measures)
+    return replace(
+        result, instances=instances, method=METHOD, interval_scales=factors.measures, uncorrected=result
+    )
 
 
 def _find_owner(result: Result, point: np.ndarray, bone: str | None) -> int:

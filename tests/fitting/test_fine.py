@@ -65,15 +65,17 @@ def test_a_rims_samples_have_its_sd_across_it():
 
 
 def test_the_fine_stage_halves_the_scatter_of_widths_on_sharp_phantoms(knee):
+    """Without the offset towards the OAI's readers, which a phantom's exact margin does not need."""
+    knee = replace(knee, fine=replace(knee.fine, error=replace(knee.fine.error, bias=np.zeros((1, 1)))))
     errors = []
-    for seed in range(9100, 9108):
-        phantom = alssm.simulate_knee(seed, spacing=0.1, frame=(105, 110))
+    for seed in range(5000, 5016):
+        phantom = alssm.simulate_knee(seed, spacing=0.1)
         detection = knee.find(phantom.image)[0].detection
         for model in (knee, replace(knee, fine=None)):
             result = model.report(phantom.image, [model.refine(detection)], "fit/default")
             widths = [each for each in result.measures if each.measure.startswith("jsw")]
             errors.append([each.value - phantom.truth[f"tibiofemoral/{each.measure}"] for each in widths])
-    fine, coarse = np.reshape(errors, (8, 2, -1)).std(axis=0).mean(axis=1)
+    fine, coarse = np.reshape(errors, (16, 2, -1)).std(axis=0).mean(axis=1)
     assert fine < 0.5 * coarse
 
 

@@ -10,7 +10,8 @@ from napari_alssm.anatomy.infer import infer_anatomy
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.geometry.outline import Outline
-from napari_alssm.measure.joints import measure_outlines
+from napari_alssm.measure.condyles import find_least_width, trace_profile
+from napari_alssm.measure.reading import to_plane
 from napari_alssm.phantom.dataset import write_phantoms
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.progress import ignore_progress
@@ -59,15 +60,15 @@ def test_either_side_and_polarity_is_found(thick, side, inverted):
     assert measure_error(find_outlines(thick, image), image, knee.outlines) < 1.5
 
 
-def test_the_overlap_terms_find_an_overlap_under_thick_soft_tissue(thick):
-    errors = []
+def test_the_overlap_terms_find_an_overlap_under_thick_soft_tissue(monkeypatch, tmp_path):
+    """The terms take an outline for the end of a bone's shadow, so here the plateau's band is at its edge."""
+    monkeypatch.setattr("napari_alssm.phantom.knee.BAND_DEPTH", 0.0)
+    thick, errors = learn_phantoms(tmp_path, soft_tissue=3, rim=1), []
     for seed in range(60, 63):
-        knee = simulate_knee(seed, gaps={"medial": -1.5}, soft_tissue=3)
+        knee = simulate_knee(seed, gaps={"medial": -1.5}, soft_tissue=3, rim=1)
         found = [find_outlines(thick, knee.image, overlap) for overlap in (True, False)]
-        known = {"appears_as": knee.side, "spacing": knee.image.spacing}
-        widths = [
-            measure_outlines(knee.anatomy, each, **known)["tibiofemoral/jsw_min_medial"] for each in found
-        ]
+        curves = [[to_plane(bone.points[None], False, None) for bone in each] for each in found]
+        widths = [0.3 * find_least_width(trace_profile(*each, knee.side), "medial")[0][0] for each in curves]
         errors.append(np.abs(np.add(widths, 1.5)))
     with_terms, without = np.median(errors, axis=0)
     assert with_terms < 1.5

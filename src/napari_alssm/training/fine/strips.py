@@ -93,7 +93,7 @@ class StripSource:
     def _cut(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some columns, as they would be along a first fit that misses the label."""
         rng = self._rng
-        strip = self._strips[rng.integers(len(self._strips))]
+        strip = self._strips[int(rng.integers(len(self._strips)))]
         count = min(COLUMNS, len(strip.grey))
         start = np.clip(rng.integers(-count // 3, len(strip.grey) - count // 2), 0, len(strip.grey) - count)
         kept = np.arange(start, start + count)[:: rng.choice([-1, 1])]

@@ -74,7 +74,8 @@ def store_outcome(store: Store, task: Task, outcome: Outcome) -> None:
             return record.update(**outcome.fields).add(outcome.actions, READER)
         return record
 
-    if not store.change(case, put).actions and outcome.thumbnail and store.is_output:
+    # The worker has read the image, and reading it here might crash or hang the whole run.
+    if not store.change(case, put, refresh=False).actions and outcome.thumbnail and store.is_output:
         with atomic_path(store.locate_thumbnail(case)) as temporary:
             temporary.write_bytes(outcome.thumbnail)
 

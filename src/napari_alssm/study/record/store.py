@@ -100,10 +100,14 @@ class Store:
             return record.update(film=Film.model_validate(record.file))
         return record
 
-    def change(self, case: Case, change: Callable[[ImageRecord], ImageRecord]) -> ImageRecord:
+    def change(
+        self, case: Case, change: Callable[[ImageRecord], ImageRecord], refresh: bool = True
+    ) -> ImageRecord:
         """Read, change and write a record, with no other thread or process in between."""
         with self.lock("records"):
-            path, before = self.locate(case), self.refresh(case, "pixels" not in self.read(case).inputs)
+            path, before = self.locate(case), self.read(case)
+            if refresh:
+                before = self.refresh(case, always="pixels" not in before.inputs)
             if (record := change(before)) is not before:
                 self._tell_replaced({case: self._clear(case)})
                 record = record.update(file=write_record(path, record))

@@ -143,10 +143,8 @@ def summarise(knees: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
         figures[f"{quantity}, MAP - mean"] = own.MAP - own["mean"]
     figures["absolute area, mean"] = area["mean"].abs()
     figures["share with a larger area"] = area["sample"] > 0
-    for name, variance_factors in (("raw", 1), ("calibrated", runs.variance_factors)):
-        figures[f"share in the {name} 90% interval"] = (
-            area["mean"].abs() < INTERVAL_SDS * variance_factors * area.sd
-        )
+    for name, widening in (("raw", 1), ("calibrated", runs.widening)):
+        figures[f"share in the {name} 90% interval"] = area["mean"].abs() < INTERVAL_SDS * widening * area.sd
     figures |= {"W": runs.weight, "worst R-hat": runs.rhat, "least ESS": runs.ess}
     return pd.DataFrame({"of": name} | describe_mean(each.astype(float)) for name, each in figures.items())
 

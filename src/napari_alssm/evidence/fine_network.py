@@ -5,11 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_alssm.evidence.strips import SHARED_CHANNELS
 from napari_alssm.evidence.unet import fold_norms, import_weights
 
 FIRST_LAYER = "encoder.0.0.weight"
-SHARED_CHANNELS = 4
-"""Of `Surfaces.stack_channels`; one for each bone follows."""
 
 
 def _convolve(inputs: int, outputs: int, stride: tuple[int, int] = (1, 1), reach: int = 1) -> nn.Sequential:

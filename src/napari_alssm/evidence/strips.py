@@ -18,6 +18,8 @@ OFFSETS = np.arange(-34, 78) / ZOOM
 """Along a normal, in view pixels: far enough in to show a plateau's floor, and far enough out for its rim."""
 _ALONG = np.linspace(-0.4, 0.4, 5)
 """A profile is the mean of several, at these shares of the way to the next point, so no pixel is lost."""
+SHARED_CHANNELS = 4
+"""Of `Surfaces.stack_channels`; one for each bone follows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +65,14 @@ class Surfaces:
         far sideways each column lies in the template; and which bone it belongs to.
         """
         bones, points = (each[kept] for each in self.columns)
-        channels = np.empty((4 + len(self.zone), *strip.shape), np.float32)
+        channels = np.empty((SHARED_CHANNELS + len(self.zone), *strip.shape), np.float32)
         level = gaussian_filter1d(strip.mean(axis=1, keepdims=True), 2, axis=0)
         for channel, rest in enumerate((strip - level, strip - gaussian_filter1d(strip, 8, axis=1))):
             power = gaussian_filter1d(np.mean(rest**2, axis=1, keepdims=True), 6, axis=0)
             channels[channel] = rest / np.sqrt(power + 1e-6 * strip.var() + 1e-30)
         channels[2] = np.tanh(OFFSETS / 10)
         channels[3] = 4 * self.template.points[bones, points, 1:] / self.template.shape[1] - 2
-        channels[4:] = np.eye(len(self.zone))[:, bones, None]
+        channels[SHARED_CHANNELS:] = np.eye(len(self.zone))[:, bones, None]
         return channels
 
 

@@ -29,7 +29,7 @@ from napari_alssm.geometry.outline import Outline
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.model.archive import identify, write_archive
 from napari_alssm.model.card import Card
-from napari_alssm.model.corrections import correct_result
+from napari_alssm.model.corrections import METHOD, correct_result
 from napari_alssm.model.edge_maps import EdgeMaps, map_edges
 from napari_alssm.model.inputs import (
     ImageLike,
@@ -222,7 +222,7 @@ class Model:
         if not result.instances or result.model != self.identifier:
             raise InputError(f"{result.image or 'The image'} has no fit by this model to correct.")
         points, bones = check_anchors(anchors, bones, self.anatomy.bone_names)
-        factors = self.calibration.variance_factors.get("fit/default", VarianceFactors())
+        factors = self.calibration.variance_factors.get(METHOD, VarianceFactors())
         return correct_result(result, points, bones, self.prior, self.template, factors)
 
     @single_threaded_blas

@@ -9,6 +9,7 @@ from napari_alssm.fitting.instance_fit import InstanceFit
 from napari_alssm.fitting.linearised import pack_posterior
 from napari_alssm.fitting.rims import draw_rims
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.model.corrections import METHOD
 from napari_alssm.model.instances import list_missing_fingers, name_instances
 from napari_alssm.priors.template import Template
 from napari_alssm.quality.flags import Flag
@@ -27,7 +28,7 @@ def _place_rims(
     """The rims in the image. They are the default fit's, whichever method drew the bones."""
     if fit.rims is None:
         return ()
-    widen = calibration.widen(fit.detection, "fit/default")
+    widen = calibration.widen(fit.detection, METHOD)
     return fit.rims.to_bones(fit.detection.view, template, list(map(rim_name, anatomy.bone_names)), widen)
 
 

@@ -98,12 +98,11 @@ def judge(
         raise InputError(
             f"Give a {'reason' if kind == 'reject' else 'flag'} for {joint[1]} of {record.image}."
         )
-    known = [each.key for each in list_joints(record)]
+    listed = list_joints(record)
+    known = [each.key for each in listed]
     if known and joint not in (*known, *record.verdicts.rejected):
         raise InputError(
             f"{record.image} has no joint {' '.join(joint)}: it has {', '.join(map(' '.join, known))}."
         )
-    joints = [
-        each.rejection or joint for each in list_joints(record) if each.key == joint and kind == "restore"
-    ]
+    joints = [each.rejection or joint for each in listed if each.key == joint and kind == "restore"]
     return record.add([Action(kind=kind, joints=tuple(joints or [joint]), text=text.strip())], reader)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from napari_alssm.anatomy.definition import Anatomy
-from napari_alssm.evidence.fine_network import FIRST_LAYER, SHARED_CHANNELS, FineNetwork
-from napari_alssm.evidence.strips import OFFSETS, ZOOM
+from napari_alssm.evidence.fine_network import FIRST_LAYER, FineNetwork
+from napari_alssm.evidence.strips import OFFSETS, SHARED_CHANNELS, ZOOM
 from napari_alssm.evidence.unet import export_weights, import_weights
 from napari_alssm.fitting.fine import FineStage
 from napari_alssm.model.file import load_model

@@ -72,7 +72,8 @@ class Detection:
     @property
     def present(self) -> np.ndarray:
         """For each bone, whether it is outlined."""
-        return ~np.isin(np.arange(len(self.prior.shapes)), [*self.out_of_view, *self.unrecognised])
+        left_out = {*self.out_of_view, *self.unrecognised}
+        return np.array([bone not in left_out for bone in range(len(self.prior.shapes))])
 
     @cached_property
     def bone_logits(self) -> np.ndarray:

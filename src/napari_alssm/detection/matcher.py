@@ -84,7 +84,8 @@ class Matcher:
                 )
                 guess = each.from_image(start.view.to_image(start.points)) if carries_on else None  # type: ignore[union-attr]
                 sides.append(self.lay_on(each, inverted, shown, fields, None, in_part, keeps_bones, guess))
-            start = max(sides, key=lambda side: side.log_density + self._weigh_side(side))
+            votes = len(sides) > 1 and self.template.knows_side
+            start = max(sides, key=lambda side: side.log_density + (self._weigh_side(side) if votes else 0))
             if (
                 abs(self.turn_upright(start).pose.factor / start.view.pose.factor - 1) < 0.12
                 or start.support < 0.2
@@ -149,8 +150,7 @@ class Matcher:
         """The network's vote that the medial half of the bones lies on the view's right."""
         bone = detection.bone_logits.max(axis=0) > 0
         right = np.sign(np.arange(bone.shape[1]) - (bone.shape[1] - 1) / 2)
-        vote = np.sum(detection.logits[:, -1].mean(axis=0) * right * bone) / max(bone.sum(), 1)
-        return 5 * float(vote) * self.template.knows_side
+        return 5 * float(np.sum(detection.logits[:, -1].mean(axis=0) * right * bone) / max(bone.sum(), 1))
 
     def lay_on(
         self,

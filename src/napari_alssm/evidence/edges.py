@@ -108,21 +108,36 @@ class EdgeEvidence:
     weights: np.ndarray
     links: np.ndarray
 
-    def _decorrelate(self, errors: np.ndarray) -> np.ndarray:
-        """(bones, points, K) errors along the normals as independent standard normals."""
-        scaled, links = errors * self.weights[..., None], self.links[..., None]
-        return (scaled - links * np.roll(scaled, 1, axis=1)) / np.sqrt(1 - links**2)
+    def _decorrelate(self, moves: np.ndarray) -> np.ndarray:
+        return _decorrelate(moves, *map(np.ascontiguousarray, (self.normals, self.weights, self.links)))
 
     def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = self._decorrelate(np.sum((points - self.targets) * self.normals, axis=-1, keepdims=True))[
-            ..., 0
-        ]
+        errors = np.zeros(self.weights.shape)
+        errors[self.weights > 0] = self._decorrelate((points - self.targets)[..., None])[:, 0]
         pulls = errors / np.sqrt(1 - self.links**2)
         pulls = (np.roll(self.links * pulls, -1, axis=1) - pulls) * self.weights
         return -0.5 * float(np.sum(errors**2)), pulls[..., None] * self.normals
 
     def whiten(self, points: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-        return self._decorrelate(along_normals(jacobian, self.normals))[self.weights > 0]
+        return self._decorrelate(jacobian)
+
+
+@compiled
+def _decorrelate(
+    moves: np.ndarray, normals: np.ndarray, weights: np.ndarray, links: np.ndarray
+) -> np.ndarray:
+    """The normal parts of (bones, points, 2, K) moves as independent standard normals, where weights are."""
+    bones, points = np.nonzero(weights > 0)
+    errors = np.empty((len(bones), moves.shape[3]))
+    for row, (bone, point) in enumerate(zip(bones, points)):  # noqa: B905 (numba has no `strict`)
+        here, before, link = moves[bone, point], moves[bone, point - 1], links[bone, point]
+        own, carried = weights[bone, point], link * weights[bone, point - 1]
+        a, b = own * normals[bone, point, 0], own * normals[bone, point, 1]
+        c, d = carried * normals[bone, point - 1, 0], carried * normals[bone, point - 1, 1]
+        rest = np.sqrt(1 - link**2)
+        for k in range(errors.shape[1]):
+            errors[row, k] = (a * here[0, k] + b * here[1, k] - c * before[0, k] - d * before[1, k]) / rest
+    return errors
 
 
 def along_normals(jacobian: np.ndarray, normals: np.ndarray) -> np.ndarray:

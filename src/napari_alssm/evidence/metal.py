@@ -17,13 +17,17 @@ def shows_metal(pixels: np.ndarray, bones: np.ndarray, view: View) -> bool:
 
     Washed-out bone is as bright and as flat, but it fades out, or ends only where the bone does.
     """
-    shade = pixels.max() - pixels
-
+    corners = view.from_image(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * view.image.pixels.shape)
+    low, high = np.maximum([corners.min(axis=0) - CORTEX, corners.max(axis=0) + CORTEX], 0).astype(int)
+    window = tuple(map(slice, low, high))  # most of a finger's view lies beyond the crop of one joint
+    shade = pixels.max() - pixels[window]
     thick, thin = (ndimage.minimum_filter(shade < FLAT, width) for width in (7, 4))
     if not thin.any():
         return False
-    seen = view.sees(pixel_centres(view.shape)).reshape(view.shape)  # beyond the frame, cortex is smeared out
-    thick, thin, bones = thick & seen, thin & seen, bones & seen
+    seen = view.sees(low + pixel_centres(shade.shape)).reshape(
+        shade.shape
+    )  # beyond it, cortex is smeared out
+    thick, thin, bones = thick & seen, thin & seen, bones[:, *window] & seen
 
     def ends_abruptly(core: np.ndarray, width: int, step: float, share: float) -> bool:
         if not core.any():

@@ -27,6 +27,8 @@ onnxruntime.create_and_register_allocator(
     ),
     None,
 )
+# glibc maps each array of over 128 kB afresh, page by page, until it has once freed a larger block.
+np.empty(31 * 2**20, np.uint8)
 
 GRAPHS = Path(__file__).with_name("graphs")
 

@@ -57,6 +57,12 @@ def test_rows_hold_the_mean_outlines_value_and_the_calibrated_interval(knee):
         assert measure.samples.std(ddof=1) == pytest.approx(measure.sd)
 
 
+def test_bone_on_bone_is_no_surer_than_an_open_joint():
+    closed = simulate_knee(0, angle=0, side="right", spacing=0.5, gaps={"medial": -2.0})
+    row = make_result(closed).measurements.set_index("measure").loc["jsw_0.225"]
+    assert row.value == 0 and row.sd == pytest.approx(0.5 * SHIFTS.std(ddof=1), rel=0.02)
+
+
 def test_units_follow_the_spacing(knee):
     mm, px = (replace(make_result(knee), spacing=s).measurements.iloc[:3] for s in ((0.5, 0.5), None))
     assert (list(mm.unit), list(px.unit)) == (["mm²", "1", "mm"], ["px²", "1", "px"])

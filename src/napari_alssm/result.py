@@ -299,9 +299,9 @@ class Result(Flagged):
                 if missing := set(joint.bones) - outlined:  # else it needs a rim, and none was traced
                     measures.append(replace(blank, flags=_flag_missing(instance, missing)))
                 continue
-            values, unit = scale_reading(reading, self.spacing)
-            value = float(values[0])
-            sd, samples = _spread(value, values[1:], self.interval_scales.get(f"{joint.name}/{name}", 1.0))
+            reading, unit = scale_reading(reading, self.spacing)
+            value, scale = float(reading.values[0]), self.interval_scales.get(f"{joint.name}/{name}", 1.0)
+            sd, samples = _spread(value, reading.signed[1:], scale)
             flags = [flag for flag in instance.flags if flag.joint in ("", joint.name)]
             codes = [code for code, applies in reading.doubts.items() if applies[0]]
             flags += _flag_value(

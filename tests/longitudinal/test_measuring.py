@@ -47,6 +47,11 @@ def follow(key, *phantoms, errors=(0, 0)):
     return table[table.joint + "/" + table.measure == key].iloc[0]
 
 
+def test_a_knee_that_stays_bone_on_bone_has_no_change_but_an_interval():
+    row, usual = (follow(MEDIAL, knee(0, gap), knee(1, gap)) for gap in (-1.5, 4.0))
+    assert row.change == 0 and row.sd == pytest.approx(usual.sd, rel=0.3)
+
+
 def redraw(phantom, factors, tone=lambda pixels: pixels):
     """The phantom's film stretched by (rows, columns); a negative factor mirrors it."""
     shape = np.array(phantom.image.pixels.shape)

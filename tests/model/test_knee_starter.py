@@ -74,7 +74,7 @@ def test_band_samples_and_intervals_have_one_spread(knee, phantom, result):
 def test_bone_on_bone_reads_zero(knee, method):
     phantom = alssm.simulate_knee(9301, gaps={"medial": -0.5}, spacing=0.2)
     least = by_name(getattr(knee, method)(phantom.image))["jsw_min_medial"]
-    assert 0 <= least.value < 0.1
+    assert 0 <= least.value < 0.1 < least.upper
     assert "not_converged" not in [flag.code for flag in least.flags]
 
 

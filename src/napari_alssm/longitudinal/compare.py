@@ -11,6 +11,7 @@ from napari_alssm.longitudinal.patches import cut_patch, trace_surfaces
 from napari_alssm.longitudinal.poses import share_shape
 from napari_alssm.longitudinal.registration import RIGID, SURFACE, Match, Stage
 from napari_alssm.measure.joints import is_condylar, read_joints
+from napari_alssm.measure.reading import Reading
 from napari_alssm.result import Result
 from napari_alssm.threads import single_threaded_blas
 
@@ -65,11 +66,10 @@ def _measure(found: RegisteredJoint, anatomy: Anatomy, joint: Joint, appears_as:
                 for name, poses, shape, own in zip(joint.bones, found.poses, shapes, steps, strict=True)
             }
             readings.append(read_joints(anatomy, curves, dict.fromkeys(curves, False), appears_as=appears_as))
-        changes = {key[1]: readings[1][key].values - readings[0][key].values for key in readings[0]}
         return {
-            name: (each[0], float(np.linalg.norm(each[3:] - each[0])), np.abs(each[1:3] - each[0]).max())
-            for name, each in changes.items()
-            if name not in OF_ONE_BONE
+            key[1]: _subtract(readings[0][key], readings[1][key])
+            for key in readings[0]
+            if key[1] not in OF_ONE_BONE
         }
 
     unchanged = float(np.interp(found.likeness.share, UNCHANGED, (0, 1)))
@@ -87,6 +87,13 @@ def _measure(found: RegisteredJoint, anatomy: Anatomy, joint: Joint, appears_as:
         is_same_film=found.is_same_film(),
         differences=differences,
     )
+
+
+def _subtract(before: Reading, after: Reading) -> tuple[float, float, float]:
+    """A measure's change, its sd and its repositioning, from its readings at the steps of `_list_steps`."""
+    changes = after.signed - before.signed
+    moves = changes - changes[0]
+    return after.values[0] - before.values[0], float(np.linalg.norm(moves[3:])), np.abs(moves[1:3]).max()
 
 
 def _list_steps(matches: list[Match], opening: float) -> np.ndarray:

@@ -116,9 +116,10 @@ def _interpolate(surface: np.ndarray, x: float) -> np.ndarray:
     return surface[:, math.floor(index)] * (1 - index % 1) + surface[:, math.ceil(index)] * (index % 1)
 
 
-def _close_overlap(widths: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Widths and their ends with bone on bone read as 0, as the OAI records it."""
-    return np.maximum(widths, 0), np.where(widths[:, None] < 0, ends.mean(axis=1, keepdims=True), ends)
+def _close_overlap(widths: np.ndarray, ends: np.ndarray, doubts: dict[str, np.ndarray]) -> Reading:
+    """Signed widths and their ends with bone on bone read as 0, as the OAI records it."""
+    ends = np.where(widths[:, None] < 0, ends.mean(axis=1, keepdims=True), ends)
+    return Reading(np.maximum(widths, 0), ends, doubts=doubts, overlap=np.maximum(-widths, 0))
 
 
 def read_condyles(
@@ -129,7 +130,7 @@ def read_condyles(
     unsided = np.full(len(widths), not sided)
 
     def read_width(signed: np.ndarray, ends: np.ndarray, doubts: dict[str, np.ndarray]) -> Reading:
-        return Reading(*_close_overlap(signed, ends), doubts={OVERLAP: signed < 0, UNSIDED: unsided} | doubts)
+        return _close_overlap(signed, ends, {OVERLAP: signed < 0, UNSIDED: unsided} | doubts)
 
     readings, area, overlap = {}, np.zeros(len(widths)), np.zeros(len(widths), bool)
     for compartment, limits in COMPARTMENTS.items():
@@ -159,4 +160,4 @@ def read_rim_distance(profile: Profile, rims: np.ndarray, cut_off: np.ndarray, s
     floor = _interpolate(profile.floor, RIM_LOCATION)
     ends = profile.place(np.array(RIM_LOCATION), np.column_stack([floor, rim]))
     doubts = {CUT_OFF: cut_off, UNSIDED: np.full(len(rims), not sided)}
-    return Reading(*_close_overlap(rim - floor, ends), doubts=doubts)
+    return _close_overlap(rim - floor, ends, doubts)

@@ -1,6 +1,7 @@
 """Every measure of an anatomy, on a stack of samples or on plain outlines."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,10 +55,12 @@ def read_joints(
     return readings
 
 
-def scale_reading(reading: Reading, spacing: Spacing | None) -> tuple[np.ndarray, str]:
-    """A reading's values in millimetres if the spacing is known, else in pixels; and their unit."""
+def scale_reading(reading: Reading, spacing: Spacing | None) -> tuple[Reading, str]:
+    """A reading with its values in millimetres if the spacing is known, else in pixels; and their unit."""
     length, unit = (1.0, "px") if spacing is None else (spacing[0], "mm")
-    return reading.values * length**reading.power, ("1", unit, f"{unit}²")[reading.power]
+    factor = length**reading.power
+    scaled = replace(reading, values=reading.values * factor, overlap=reading.overlap * factor)
+    return scaled, ("1", unit, f"{unit}²")[reading.power]
 
 
 def measure_samples(
@@ -101,7 +104,7 @@ def measure_samples(
     (200,)
     """
     readings = read_joints(anatomy, samples, closed, appears_as=appears_as, spacing=spacing)
-    return {"/".join(key): scale_reading(reading, spacing)[0] for key, reading in readings.items()}
+    return {"/".join(key): scale_reading(reading, spacing)[0].values for key, reading in readings.items()}
 
 
 def measure_outlines(

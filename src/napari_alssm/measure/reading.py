@@ -23,12 +23,20 @@ class Reading:
         1 for a length, 2 for an area, 0 for a ratio.
     doubts
         For the flag code of each reason to review the value, which samples it applies to.
+    overlap : (S,) array
+        How far the outlines cross, where that is read as a value of 0.
     """
 
     values: np.ndarray
     ends: np.ndarray
     power: int = 1
     doubts: dict[str, np.ndarray] = field(default_factory=dict)
+    overlap: np.ndarray | float = 0.0
+
+    @property
+    def signed(self) -> np.ndarray:
+        """The values that say how sure a measure is: bone on bone is no surer for being read as 0."""
+        return self.values - self.overlap
 
 
 def to_plane(points: np.ndarray, closed: bool, spacing: Spacing | None) -> np.ndarray:

@@ -95,7 +95,8 @@ class Tally:
         closed = {names[trace.bone]: trace.closed for trace in traces}
         side: Literal["left", "right"] = "left" if view.mirrored and model.template.knows_side else "right"
         readings = read_joints(model.anatomy, outlines, closed, appears_as=side, spacing=spacing)
-        measured = {"/".join(key): scale_reading(reading, spacing) for key, reading in readings.items()}
+        scaled = {"/".join(key): scale_reading(reading, spacing) for key, reading in readings.items()}
+        measured = {key: (reading.signed, unit) for key, (reading, unit) in scaled.items()}
         for key, (values, _) in (measured or self._locate_bones(outlines)).items():
             self.traces[key] = np.c_[
                 self.traces.get(key, np.empty((chains, 0))), values.reshape(-1, chains).T

@@ -17,6 +17,10 @@ from napari_alssm.evaluation.agreement import LEVELS
 from napari_alssm.evaluation.outline_error import compare_outlines
 from napari_alssm.io.formats.masks import fill_outline
 
+SIDE = 256
+MIRRORS = False
+"""A left clavicle in a mirror is no left clavicle."""
+
 
 def score(fits: list[list[alssm.Outline]], cases: list) -> list:
     return [
@@ -26,20 +30,26 @@ def score(fits: list[list[alssm.Outline]], cases: list) -> list:
     ]
 
 
-def fit_unet(training: list, test: list, minutes: float) -> list[list[alssm.Outline]]:
-    bones, examples = [each.name for each in training[0].outlines], []
-    for case in training:
+def list_examples(cases: list) -> tuple[list[str], list[dict]]:
+    """The bones' names, and each case's pixels and masks."""
+    bones, examples = [each.name for each in cases[0].outlines], []
+    for case in cases:
         pixels, outlines = case.read().pixels, {each.name: each for each in case.outlines}
-        examples.append(
-            {
-                "pixels": pixels,
-                "masks": np.array([fill_outline(outlines[name], pixels.shape) for name in bones]),
-            }
-        )
-    fit = run_unet.train(
-        {"bones": bones, "minutes": minutes, "side": 256, "mirrors": False}, examples, "pretrained"
-    )
-    return [[alssm.Outline(**each) for each in fit({"pixels": case.read().pixels})] for case in test]
+        masks = np.array([fill_outline(outlines[name], pixels.shape) for name in bones])
+        examples.append({"pixels": pixels, "masks": masks})
+    return bones, examples
+
+
+def outline_film(network: object, shape: tuple[int, ...], bones: list[str], image: alssm.Radiograph) -> list:
+    found = run_unet.outline(network, shape, MIRRORS, bones, {"pixels": image.pixels})
+    return [alssm.Outline(**each) for each in found]
+
+
+def fit_unet(training: list, test: list, minutes: float) -> list[list[alssm.Outline]]:
+    bones, examples = list_examples(training)
+    shape = run_unet.choose_shape(examples, SIDE)
+    network = run_unet.learn(examples, "pretrained", shape, MIRRORS, run_unet.count_time(minutes))
+    return [outline_film(network, shape, bones, case.read()) for case in test]
 
 
 def main(

@@ -1,6 +1,8 @@
 """Two U-nets under one ordinary recipe: MONAI's residual one, and a plain one on our pretrained encoder."""
 
 import time
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_alssm.evidence.pretrained import load_pretrained
-from napari_alssm.evidence.unet import Encoder, pick_precision
+from napari_alssm.evidence.unet import Encoder, pick_device, pick_precision
 
 SIDE, BATCH = 160, 4
 """Images are resized to the area of a square of this side."""
@@ -63,16 +65,19 @@ def augment(images: Tensor, masks: Tensor, mirrors: bool) -> tuple[Tensor, Tenso
     turn = torch.polar(torch.exp(0.15 * zoom), 0.2 * angle)
     rows = [turn.real * side.sign(), -turn.imag * height / width, 0.12 * across]
     rows += [turn.imag * side.sign() * width / height, turn.real, 0.12 * down]
-    grid = functional.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), images.shape, align_corners=False)
+    grid = functional.affine_grid(
+        torch.stack(rows, 1).view(-1, 2, 3).to(images), images.shape, align_corners=False
+    )
     both = functional.grid_sample(torch.cat([images, masks], 1), grid, "bilinear", "border", False)
-    gamma, noise, polarity = (each.view(-1, 1, 1, 1) for each in (gamma, noise, polarity))
+    gamma, noise, polarity = (each.view(-1, 1, 1, 1).to(images) for each in (gamma, noise, polarity))
     images = both[:, :1] ** torch.exp(0.5 * gamma) + 0.02 * noise * torch.randn_like(images)
     return torch.where(polarity > 0.8, 1 - images, images), both[:, 1:]
 
 
 def predict(network: nn.Module, images: Tensor) -> Tensor:
     images = functional.instance_norm(images).contiguous(memory_format=torch.channels_last)
-    with torch.autocast("cpu", enabled=network.training and pick_precision(images.device) == torch.bfloat16):
+    is_halved = network.training and pick_precision(images.device) == torch.bfloat16
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=is_halved):
         return network(images).float()
 
 
@@ -83,40 +88,56 @@ def measure_loss(logits: Tensor, masks: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, masks) + 1 - dice.mean()
 
 
-def train(task: dict, examples: list[dict], variant: str) -> Fit:
-    torch.manual_seed(0)
-    mirrors = task.get("mirrors", True)  # a left clavicle in a mirror is no left clavicle
+def choose_shape(examples: list[dict], side: int) -> tuple[int, ...]:
     usual = np.median([each["pixels"].shape for each in examples], axis=0)
-    shape = tuple(
-        int(16 * round(each * task.get("side", SIDE) / np.sqrt(usual.prod()) / 16)) for each in usual
-    )
-    images = torch.cat([shrink(each["pixels"][None], shape) for each in examples])
-    masks = torch.cat([shrink(each["masks"], shape) for each in examples])
-    network = build_network(variant, len(task["bones"])).to(memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+    return tuple(int(16 * round(each * side / np.sqrt(usual.prod()) / 16)) for each in usual)
 
+
+def count_time(minutes: float) -> Iterator[float]:
+    """The share of some minutes that has passed, until they have."""
     began = time.monotonic()
-    while (done := (time.monotonic() - began) / (60 * task["minutes"])) < 1:
+    while (done := (time.monotonic() - began) / (60 * minutes)) < 1:
+        yield done
+
+
+def learn(
+    examples: list[dict], variant: str, shape: tuple[int, ...], mirrors: bool, schedule: Iterable[float]
+) -> nn.Module:
+    """A network after one step for each share of the `schedule`. It learns on a GPU if there is one."""
+    torch.manual_seed(0)
+    images = torch.cat([shrink(each["pixels"][None], shape) for each in examples]).to(pick_device())
+    masks = torch.cat([shrink(each["masks"], shape) for each in examples]).to(images)
+    network = build_network(variant, masks.shape[1]).to(images.device, memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+    for done in schedule:
         optimiser.param_groups[0]["lr"] = RATES[variant] * min(done / 0.05, 1 - done)
         chosen = torch.randperm(len(examples))[:BATCH]
         batch, targets = augment(images[chosen], masks[chosen], mirrors)
         optimiser.zero_grad()
         measure_loss(predict(network, batch), targets).backward()
         optimiser.step()
-    network.eval()
+    return network.cpu().eval()
 
-    @torch.inference_mode()
-    def fit(example: dict) -> list[dict]:
-        image = shrink(example["pixels"][None], shape)
-        plain, mirrored = predict(network, torch.cat([image, image.flip(3)])).split(1)
-        logits = resize(plain + mirrors * mirrored.flip(3), example["pixels"].shape)[0].numpy()
-        return [
-            {"name": name, "points": max(contours, key=len)[:-1] - 1, "closed": True}
-            for name, each in zip(task["bones"], logits, strict=True)
-            if (contours := find_contours(np.pad(each, 1, constant_values=-9), 0))
-        ]
 
-    return fit
+@torch.inference_mode()
+def outline(
+    network: nn.Module, shape: tuple[int, ...], mirrors: bool, bones: list[str], example: dict
+) -> list[dict]:
+    """Each bone's longest contour. With `mirrors`, the image and its mirror image are averaged."""
+    image = shrink(example["pixels"][None], shape)
+    plain, *mirrored = predict(network, torch.cat([image, image.flip(3)]) if mirrors else image).split(1)
+    logits = resize(plain + sum(each.flip(3) for each in mirrored), example["pixels"].shape)[0].numpy()
+    return [
+        {"name": name, "points": max(contours, key=len)[:-1] - 1, "closed": True}
+        for name, each in zip(bones, logits, strict=True)
+        if (contours := find_contours(np.pad(each, 1, constant_values=-9), 0))
+    ]
+
+
+def train(task: dict, examples: list[dict], variant: str) -> Fit:
+    shape = choose_shape(examples, SIDE)
+    network = learn(examples, variant, shape, True, count_time(task["minutes"]))
+    return partial(outline, network, shape, True, task["bones"])
 
 
 if __name__ == "__main__":

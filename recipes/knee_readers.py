@@ -1,8 +1,8 @@
 """Calibrating the knee starter on other readers: the OAI's widths at the joint, and other outlines beside it.
 
 The constants go into the fine stage's error, so the band, the samples and the intervals all follow from them,
-and no measure has a factor of its own. Fourteen numbers are fitted to the OAI's readings:
-eight for the tibia's offset, two for each compartment's sd, and the rim's offset and sd.
+and no measure has a factor of its own. The OAI's readings set the tibia's offset and the
+course of its sd at eight locations, two levels of that sd in each compartment, and the rim's offset and sd.
 """
 
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ from napari_alssm.training.fine.strips import ZONE_REACH
 from napari_alssm.training.training_set import TrainingSet
 
 KNOTS = np.array([0.1, 0.15, 0.225, 0.3, 0.7, 0.75, 0.825, 0.9])
-"""The locations at which the tibia's offset is fitted. The least medial width speaks for the first."""
+"""The locations at which the tibia's error is fitted. The least medial width speaks for the first."""
 REVIEWED, DOUBTED_OUTLINES = 0.075, 0.005
 """The shares of the OAI's widths, and of its knees' outlines, that a person is asked to review.
 
@@ -108,8 +108,10 @@ def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
     x, femur, rim = _locate_plateau(model), model.fine.error, model.fine.rim_error
     offsets = _fit_offsets(compare(model, knees).dropna(subset="x"))
     sd = femur.scale.item() * np.array([[0.4, 0.3], [2.0, 4.0]])  # first guesses: floor and scale, by side
+    course = np.ones(len(KNOTS))
     for _ in range(ROUNDS):
-        tibia = np.interp(x, KNOTS, offsets), *(np.interp(x, [0.3, 0.7], each) for each in sd)
+        levels = (np.interp(x, [0.3, 0.7], each) * np.interp(x, KNOTS, course) for each in sd)
+        tibia = np.interp(x, KNOTS, offsets), *levels
         of_femur = (np.full(len(x), each.item()) for each in (femur.bias, femur.floor, femur.scale))
         error = FineError(*map(np.array, zip(of_femur, tibia, strict=True)))
         model = replace(model, fine=replace(model.fine, error=error, rim_error=rim))
@@ -119,6 +121,8 @@ def fit_to_readings(model: alssm.Model, knees: list[ReadKnee]) -> alssm.Model:
             sd[:, int(side)] *= [
                 _understatement(half) for _, half in rows.groupby(rows.sd > rows.sd.median())
             ]
+            for knot, near in rows.groupby(np.abs(rows.x.to_numpy()[:, None] - KNOTS).argmin(axis=1)):
+                course[knot] *= _understatement(near) / _understatement(rows)
         # By the median, or the few rims that are missed behind the femur would lift the rest off their edge.
         rim = FineError(rim.bias - rims.error.median(), rim.floor, rim.scale * _understatement(rims))
     widest = float(np.quantile(np.where(widths.ok, widths.sd, widths.sd.max()), 1 - REVIEWED))

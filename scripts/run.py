@@ -3,6 +3,7 @@
 python scripts/run.py demo [--no-viewer]
 python scripts/run.py test [pytest's arguments]
 python scripts/run.py pyside6 [pytest's arguments]    the tests, on PySide6 instead of PyQt6
+python scripts/run.py oldest [pytest's arguments]     the tests, on the oldest napari that is supported
 python scripts/run.py lint
 python scripts/run.py docs                            build the manual into site/; a broken link is an error
 python scripts/run.py wheel                           build the package, and try it as installed
@@ -21,10 +22,12 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 EXTRAS = {"demo": "app", "lint": "test,lint,docs", "docs": "test,lint,docs"} | dict.fromkeys(
-    ["test", "pyside6", "wheel"], "test"
+    ["test", "pyside6", "oldest", "wheel"], "test"
 )
 PIP = [PROGRAMS / "python", "-m", "pip", "install", "--quiet"]
 CPU_TORCH, CPU_TORCH_INDEX = "torch==2.13.0+cpu", "https://download.pytorch.org/whl/cpu"
+OLDEST_NAPARI = "napari==0.5.6", "app-model==0.3.2", "vispy==0.14.3", "appdirs", "pydantic-compat"
+"""With those of its requirements that the newest napari's do not meet."""
 QT_LIBRARIES = {
     "GL": "libgl1 libgl1-mesa-dri libglx-mesa0",
     "EGL": "libegl1",
@@ -63,12 +66,12 @@ def install_package(extras: str) -> None:
     stamp.touch()
 
 
-def switch_to_pyside6() -> None:
-    """Install it in a folder of its own, so that `.venv` keeps one Qt binding, and make it the one in use."""
-    folder = ENVIRONMENT / "pyside6"
+def put_in_front(name: str, *packages: str) -> None:
+    """Install packages in a folder of their own, so that `.venv` stays as it is, and import them first."""
+    folder = ENVIRONMENT / name
     if not folder.exists():
-        call(*PIP, "--target", folder, "PySide6-Essentials")
-    os.environ.update(PYTHONPATH=str(folder), QT_API="pyside6", PYTEST_QT_API="pyside6")
+        call(*PIP, "--target", folder, *packages)
+    os.environ["PYTHONPATH"] = str(folder)
 
 
 def prepare_display(virtual: bool) -> list[str]:
@@ -103,7 +106,10 @@ def main() -> None:
         call(PROGRAMS / "mkdocs", "build")
     else:
         if task == "pyside6":
-            switch_to_pyside6()
+            put_in_front(task, "PySide6-Essentials")
+            os.environ.update(QT_API="pyside6", PYTEST_QT_API="pyside6")
+        elif task == "oldest":
+            put_in_front(task, "--no-deps", *OLDEST_NAPARI)
         words = ["scripts/check_wheel.py"] if task == "wheel" else ["-m", "pytest", *arguments]
         call(*(prepare_display(virtual=not screen) if linux else []), PROGRAMS / "python", *words)
 

@@ -10,6 +10,7 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_alssm.phantom.dataset import write_phantoms
+from napari_alssm.plugin.layers.camera import get_camera
 from napari_alssm.plugin.state.session import Session
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
@@ -23,6 +24,7 @@ class Hands:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot, self.session = viewer, qtbot, Session.of(viewer)
         self.canvas = viewer.window._qt_viewer.canvas.native
+        self.camera = get_camera(viewer)
         self.runners, self.patience = [], PATIENCE
         self._earlier = len(notification_manager.records)
 
@@ -33,7 +35,7 @@ class Hands:
     @property
     def pixel(self):
         """How many image pixels a screen pixel covers at most, which limits how exact a click is."""
-        return 1 / (self.viewer.scene.camera.zoom * min(self.session.image.scale))
+        return 1 / (self.camera.zoom * min(self.session.image.scale))
 
     def dock(self, name):
         dock, panel = self.viewer.window.add_plugin_dock_widget("napari-alssm", name)
@@ -82,7 +84,7 @@ class Hands:
         self.wait()
 
     def _on_screen(self, point):
-        camera = self.viewer.scene.camera
+        camera = self.camera
         down, across = (np.array(self.session.image.data_to_world(point)) - camera.center[-2:]) * camera.zoom
         return QPointF(round(across + self.canvas.width() / 2), round(down + self.canvas.height() / 2))
 

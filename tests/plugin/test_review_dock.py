@@ -64,7 +64,7 @@ class Reader:
         self.wait()
 
     def place(self, point):
-        camera = self.hands.viewer.scene.camera
+        camera = self.hands.camera
         down, across = (np.array(point) - camera.center[-2:]) * camera.zoom
         return QPoint(round(across + self.canvas.width() / 2), round(down + self.canvas.height() / 2))
 

@@ -11,6 +11,7 @@ from napari_alssm.io.formats.masks import fill_outline
 from napari_alssm.phantom.knee import simulate_knee
 from napari_alssm.plugin.demo import open_demo
 from napari_alssm.plugin.edge_panel import maps_to_layers
+from napari_alssm.plugin.fit_panel import FitPanel
 from napari_alssm.plugin.layers.images import calibrate_layer
 from napari_alssm.plugin.layers.result_layers import ROLES, band_to_layer
 from napari_alssm.quality.flags import fail_with
@@ -108,5 +109,5 @@ def test_the_demo_shows_outlines_samples_and_the_table(hands, tmp_path):
     open_demo(demo, hands.viewer)
     hands.wait()
     assert all(hands.viewer.layers[name].visible for name in ("outlines", "samples"))
-    (panel,) = hands.viewer.window.dock_widgets.values()
+    (panel,) = hands.viewer.window._qt_window.findChildren(FitPanel)
     assert panel.results.table.model().rowCount() == len(demo.result.measures)

@@ -49,7 +49,7 @@ def states(folder):
 def test_drawing_is_saved_at_every_click_and_survives_leaving(hands, open_folder, knees, labelled_knees):
     workbench, viewer = open_folder(knees), hands.viewer
     hands.session.image.translate = (30, -12)
-    viewer.fit_to_view()
+    viewer.reset_view()
     femur, tibia = (each.points for each in alssm.read_dataset(labelled_knees)[0].outlines)
     panel = workbench.open_step("Delineate")
     choose(panel.anatomy, "knee")
@@ -280,14 +280,14 @@ def test_from_a_fit_to_an_exported_table(hands, open_folder, knees, tiny_model, 
     results = workbench.open_step("Results")
     results.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
     assert results.table.item(0, 0).text() == corrected.measure[corrected.value.idxmax()]
-    viewer.scene.camera.center, viewer.scene.camera.zoom = (0, 500, 500), 1
+    hands.camera.center, hands.camera.zoom = (0, 500, 500), 1
     results.table.selectRow(5)
     middle = np.array(session.image.data_to_world(results.table.chosen.segment.mean(axis=0)))
     assert (
-        np.abs(middle - viewer.scene.camera.center[1:]) * viewer.scene.camera.zoom
-        < np.divide(viewer.canvas.size, 2)
+        np.abs(middle - hands.camera.center[1:]) * hands.camera.zoom
+        < np.divide([hands.canvas.height(), hands.canvas.width()], 2)
     ).all()
-    assert viewer.scene.camera.zoom > 4
+    assert hands.camera.zoom > 4
     hands.press(results.copy)
     np.testing.assert_allclose(
         pd.read_csv(io.StringIO(QApplication.clipboard().text()), sep="\t").value, corrected.value

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QDoubleSpinBox
 
 from napari_alssm.errors import InputError
 from napari_alssm.io.radiograph import Radiograph
+from napari_alssm.plugin.layers.camera import look_at
 from napari_alssm.plugin.layers.colours import COLOURS
 from napari_alssm.plugin.layers.images import calibrate_layer, radiograph_from_layer
 from napari_alssm.plugin.layers.overlay import is_ours
@@ -132,5 +133,5 @@ class CalibrationPanel(Panel):
         session.overlay.remove(MARKER)
         calibrate_layer(layer, spacing, [each for each in session.viewer.layers if not is_ours(each)])
         _follow_spacing(session, radiograph_from_layer(layer))
-        session.viewer.fit_to_view()
+        look_at(session.viewer, layer)
         self.refresh(set())

@@ -13,7 +13,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.io.radiograph import Radiograph
 from napari_alssm.plugin.layers import result_layers
-from napari_alssm.plugin.layers.camera import look_at
+from napari_alssm.plugin.layers.camera import get_camera, look_at
 from napari_alssm.plugin.layers.colours import COLOURS, bone_colour
 from napari_alssm.plugin.layers.images import radiograph_to_layer
 from napari_alssm.plugin.layers.overlay import Overlay, set_visible
@@ -189,14 +189,14 @@ class ReviewCanvas(QObject):
             False,
         )
         start = np.array(layer.world_to_data(event.position))
-        viewer.scene.camera.mouse_pan = not is_box
+        get_camera(viewer).mouse_pan = not is_box
         yield
         while event.type == "mouse_move":
             has_moved |= bool(np.linalg.norm(event.pos - place) > CLICK_PIXELS)
             if is_box:
                 self._draw_box(start, np.array(layer.world_to_data(event.position)))
             yield
-        viewer.scene.camera.mouse_pan = True
+        get_camera(viewer).mouse_pan = True
         if is_box and has_moved:
             corners = np.clip([start, layer.world_to_data(event.position)], 0, self.image.pixels.shape)
             self.boxed.emit((*corners.min(axis=0), *corners.max(axis=0)))
@@ -205,7 +205,7 @@ class ReviewCanvas(QObject):
 
     def _draw_box(self, start: np.ndarray, end: np.ndarray) -> None:
         corners = np.array([start, (start[0], end[1]), end, (end[0], start[1])])
-        options = {"edge_color": COLOURS[2], "edge_width": 2 / self.viewer.scene.camera.zoom}
+        options = {"edge_color": COLOURS[2], "edge_width": 2 / get_camera(self.viewer).zoom}
         lines = result_layers.to_vectors(result_layers.to_segments(corners, True), LINES, options)
         Overlay(self.viewer, self.layer).put(lines)
 

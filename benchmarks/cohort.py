@@ -1,8 +1,8 @@
 """Speed and memory of `alssm measure`, end to end: `python benchmarks/cohort.py PART MODEL IMAGES`.
 
     speed    500 images with one worker, two, and the default; then small inputs (3 minutes on two cores)
-    memory   peak memory at 500 and at 5,000 images, and a rerun of each (10 minutes)
-    rerun    reruns of 500, 5,000 and 10,000 finished images, which are copies of 20 results (2 minutes)
+    memory   peak memory at 200 and at 2,000 images (5 minutes)
+    finished rerunning, reporting and reviewing 20, 1,000 and 10,000 copies of 20 results (5 minutes)
 
 Cohorts are links to the files in IMAGES, with a `cases.csv` of two visits for each subject. Memory is the
 resident set of the command and its workers together. `--keep FOLDER` leaves the cohorts and their reports.
@@ -19,11 +19,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+import napari_alssm as alssm
 from napari_alssm.io.dataset import find_cases
 
 COMMAND = [sys.executable, "-c", "from napari_alssm.cli import main; main()", "measure"]
+PAIRS = Path(".alssm", "pairs")
 
 
 def thumbnail_path(path: Path) -> Path:
@@ -76,19 +79,18 @@ def time_workers(model: Path, images: list[Path], root: Path) -> None:
 
 
 def measure_memory(model: Path, images: list[Path], root: Path) -> None:
-    for count in (500, 5000):
+    for count in (200, 2000):
         folder = root / f"memory-{count}"
         link_cohort(folder, images, count)
         run(f"{count}", model, folder, count)
-        run(f"{count}, rerun", model, folder, count)
 
 
-def time_reruns(model: Path, images: list[Path], root: Path) -> None:
+def time_finished(model: Path, images: list[Path], root: Path) -> None:
     images = images[:20]
     link_cohort(root / "originals", images, len(images))
     run("originals", model, root / "originals", len(images))
     originals = sorted((root / "originals" / "out").glob("*/*.outlines.json"))
-    for count in (500, 5000, 10000):
+    for count in (20, 1000, 10000):
         folder = root / f"rerun-{count}"
         for number, link in enumerate(link_cohort(folder, images, count)):
             original = originals[number % len(images)]
@@ -98,14 +100,28 @@ def time_reruns(model: Path, images: list[Path], root: Path) -> None:
             copy.write_text(json.dumps(content))
             with suppress(FileNotFoundError):
                 shutil.copy(thumbnail_path(original), thumbnail_path(copy))
-        if count == 5000:  # the first run lists the images, and a true rerun reads that list too
-            run(f"{count}, listing", model, folder, count)
+        shutil.copytree(root / "originals" / "out" / PAIRS, folder / "out" / PAIRS)
+        run(f"{count}, listing", model, folder, count)  # a true rerun reads this run's list of images too
         run(f"{count}, rerun", model, folder, count)
-        print(f"{'':24} report.html has {(folder / 'out' / 'report.html').stat().st_size / 1e6:.1f} MB")
+        time_study(folder / "out")
+
+
+def time_study(out: Path) -> None:
+    marks = [time.perf_counter()]
+    study = alssm.open_study(out)
+    marks.append(time.perf_counter())
+    study.accept(study.cases[-1])
+    marks.append(time.perf_counter())
+    study.update_tables()
+    opening, accepting, writing = np.diff([*marks, time.perf_counter()])
+    print(
+        f"{'':24} opening the study {opening:.2f} s, accepting {accepting:.3f} s, tables and report "
+        f"{writing:.2f} s; report.html has {(out / 'report.html').stat().st_size / 1e6:.1f} MB"
+    )
 
 
 if __name__ == "__main__":
-    parts = {"speed": time_workers, "memory": measure_memory, "rerun": time_reruns}
+    parts = {"speed": time_workers, "memory": measure_memory, "finished": time_finished}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("model", type=Path)

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,19 @@ def calls() -> None:
         rows["model.save"] = clock(lambda: model.save(folder / "copy.alssm"))
         rows["tables and report"] = clock(lambda: summarise_folder(out))
         rows["alssm demo"] = clock(lambda: run(*ALSSM, "demo", "--no-viewer", "-o", folder / "demo"), 0)
+    print(pd.DataFrame(rows).T.round(3).to_string())
+
+
+@app.command()
+def change() -> None:
+    """`measure_change` given the fits, for 2 and 20 visits of a crop and for 2 of a film; and one fit."""
+    model, rows = alssm.load_model("knee"), {}
+    crop, film = {"spacing": 0.4, "frame": (130, 125)}, {"spacing": 0.1, "frame": (300, 300)}
+    for name, visits, options in (("crops", 2, crop), ("crops", 20, crop), ("films of 9 MP", 2, film)):
+        images = [alssm.simulate_knee(77, visit=visit, **options).image for visit in range(visits)]
+        results = list(map(model.fit, images))
+        follow = partial(alssm.measure_change, model, images, range(visits), results=results)
+        rows[f"{visits} {name}"] = clock(follow) | {"one fit": clock(partial(model.fit, images[0]))["warm"]}
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.special import expit, log_softmax
 
 from napari_alssm.evidence.passes import Network
-from napari_alssm.evidence.runtime import UNetRunner
+from napari_alssm.evidence.runtime import UNetRunner, slice_head
 from napari_alssm.evidence.view import View, pad_shape
 from napari_alssm.geometry.outline import pixel_aspect
 from napari_alssm.geometry.similarity import Similarity, to_complex
@@ -126,10 +126,9 @@ class Detector:
         """The detector of only some sites, with its members or without."""
         outputs = self.outputs
         rows = np.r_[sites, outputs.member.start if members else outputs.axis.start : outputs.conditions.stop]
-        head = {name: self.weights[name][rows] for name in ("head.weight", "head.bias")}
         return replace(
             self,
-            weights=self.weights | head,
+            weights=slice_head(self.weights, rows),
             sites=tuple(self.sites[site] for site in sites),
             members=self.members * members,
             layouts=self.layouts[: None if members else 1, sites],

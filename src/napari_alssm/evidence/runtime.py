@@ -5,6 +5,7 @@ whose shape depends on the number of bones are inputs of a graph, and the others
 """
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -79,6 +80,11 @@ class UNetRunner(_Runner):
         if seen_at:  # the runtime's own bicubic resizing takes half as long as the network
             return resize(self.predict(resize(images, seen_at, cubic=True)), images.shape[1:])
         return self._run(images=np.ascontiguousarray(images[:, None], np.float32))
+
+
+def slice_head(weights: dict[str, np.ndarray], outputs: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
+    """A U-net's weights with only these outputs."""
+    return weights | {name: weights[name].take(outputs, axis=0) for name in UNetRunner.varying}
 
 
 class FineRunner(_Runner):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_alssm.anatomy.definition import Anatomy
+from napari_alssm.evidence.runtime import slice_head
 from napari_alssm.fitting.calibration import Calibration
 from napari_alssm.fitting.fine import FineStage
 from napari_alssm.priors.gplvm import BoneModel
@@ -36,4 +37,4 @@ def select_outputs(
 
 def take_outputs(weights: dict[str, np.ndarray], outputs: Sequence[int]) -> dict[str, np.ndarray]:
     """A U-net's weights with these of its bones' outputs, and then its last."""
-    return weights | {name: weights[name][[*outputs, -1]] for name in ("head.weight", "head.bias")}
+    return slice_head(weights, [*outputs, -1])

@@ -28,7 +28,7 @@ from napari_alssm.training.training_set import TrainingSet
 
 MOST_SHAPES = 300
 """A bone's outlines are thinned to at most this many, because every fit slows with their number."""
-STEPS_A_SEARCH, MOST_SEARCHES = 160, 10
+STEPS_A_PRESET_CASE, MOST_PRESET_CASES = 160, 10
 """A paper's preset is slow to calibrate, so it gets as many cases as a run of the network's steps can afford.
 
 Steps stand in for the clock, so that a card's steps repeat a timed run exactly.
@@ -130,10 +130,10 @@ def try_fold(
 def calibrate_model(folds: Sequence[Fold], progress: ProgressCallback) -> Model:
     """The first fold's model, with every method calibrated."""
     model, found = calibrate(folds)
-    searches = min(max(sum(model.card.steps) // STEPS_A_SEARCH, 2), MOST_SEARCHES)
-    model = calibrate_paper_fit(calibrate_noise_level(model, found), found[: 4 * searches])
+    count = min(max(sum(model.card.steps) // STEPS_A_PRESET_CASE, 2), MOST_PRESET_CASES)
+    model = calibrate_paper_fit(calibrate_noise_level(model, found), found[: 4 * count])
     report = partial(progress, Progress("Calibrating the knee paper's sampler", 0.76))
-    return calibrate_seise(model, found[:searches], report)
+    return calibrate_seise(model, found[:count], report)
 
 
 def add_variant(model: Model, part: Model) -> Model:

@@ -46,7 +46,10 @@ def photograph(name: str, *, canvas_only: bool) -> None:
 
 
 def picture_knee_study() -> None:
-    with patch("napari.run", lambda: photograph("review.png", canvas_only=False)):
+    with (
+        patch("napari.run", lambda: photograph("review.png", canvas_only=False)),
+        patch("getpass.getuser", lambda: "reader"),
+    ):
         run_page(TUTORIALS / "knee-study.md")
     name, report = "tutorial-knee-report.png", Path("knee-results/report.html").resolve()
     options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1200,1500"]

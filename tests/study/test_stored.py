@@ -102,3 +102,36 @@ def test_a_result_that_0_2_0_wrote_is_read_and_says_why_it_cannot_be_corrected(o
     model = alssm.load_model("knee")
     with pytest.raises(alssm.InputError, match=r"no fit by this model|fit it again"):
         model.correct(result, result.outlines[0].points[:1])
+
+
+@pytest.fixture
+def reviewed(tmp_path):
+    """Of release 0.3.0: two visits of two knees, reviewed by two readers, without the copy of the model."""
+    return shutil.copytree(STORED / "release-0.3.0", tmp_path / "reviewed")
+
+
+@pytest.mark.parametrize("has_images", [False, True])
+def test_the_tables_of_0_3_0_come_again_from_its_records(reviewed, has_images):
+    study = alssm.open_study(reviewed / "out", images=reviewed / "knees" if has_images else None)
+    for case in study.cases * has_images:
+        study.change(case, lambda record: record.update())
+    summarise_folder(reviewed / "out")
+    for name in ("measurements.csv", "joints.csv", "changes.csv", "progression.csv"):
+        check_table(reviewed / "out" / name, STORED / "release-0.3.0" / "out" / name)
+    assert not list(reviewed.rglob("*.kept-*"))
+
+
+def test_what_readers_did_in_0_3_0_is_all_there_and_can_be_undone(reviewed):
+    study = alssm.open_study(reviewed / "out", images=reviewed / "knees", reader="first")
+    study.list_actions().to_csv(reviewed / "now.csv", index=False)
+    check_table(reviewed / "now.csv", reviewed / "actions.csv")
+    agreement = alssm.compare_readers(study, study.read_again("second", 4))
+    check_table(agreement.measures, reviewed / "agreement.csv")
+    before = study.tabulate().query("image == '1.png'")
+    assert before.accepted.all() and (before.value != before.automatic_value).any()
+    study.undo(study.cases[1])
+    assert list(study.tabulate().query("image == '1.png'").value) == list(before.automatic_value)
+
+
+def test_a_result_that_0_3_0_wrote_is_read_whole(reviewed):
+    check_table(alssm.read_result(reviewed / "finger.outlines.json").measurements, reviewed / "finger.csv")

@@ -113,6 +113,14 @@ def test_bones_out_of_view_are_missing_and_cut_ones_are_open(finger, joint, meth
     assert others.message.str.startswith("Missing").all()
 
 
+@pytest.mark.parametrize("options", [{"gaps": 0.0}, {"texture": 0, "soft_tissue": 0, "noise": 0.03}])
+def test_the_crop_of_a_closed_or_bare_joint_is_found_and_named(finger, options):
+    for seed in range(9010, 9016):
+        phantom = alssm.simulate_finger(seed, joint="MCP", **options)
+        (row,) = finger.fit(phantom.image).measurements.query("measure == 'jsw'").dropna().itertuples()
+        assert row.joint == "MCP" and row.value == pytest.approx(phantom.truth["MCP/jsw"], abs=0.4)
+
+
 def test_a_joint_that_the_frame_cuts_in_two_gives_no_ok_width(finger):
     phantom = alssm.simulate_finger(9007, angle=0)
     head = phantom.outlines[3].points

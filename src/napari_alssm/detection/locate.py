@@ -11,7 +11,7 @@ import shapely
 from napari_alssm.detection.candidates import GOOD, Region, search_framed, search_widely
 from napari_alssm.detection.chains import SURE_CHANCE, link_keypoints, list_conditions
 from napari_alssm.detection.detection import Detection, choose_nearest, keep_distinct
-from napari_alssm.detection.detector import LEAST_CHANCE, Detector
+from napari_alssm.detection.detector import LEAST_CHANCE, Detector, Keypoint
 from napari_alssm.detection.grouping import Proposal, group_chains
 from napari_alssm.detection.matcher import Matcher
 from napari_alssm.detection.proposals import SiteFrames, frame_sites, match_proposal, view_proposal
@@ -22,6 +22,7 @@ from napari_alssm.threads import map_in_threads
 
 Box = tuple[float, float, float, float]
 """(first row, first column, last row, last column) in image pixels."""
+Start = tuple[Proposal, View]
 
 THUMBNAIL = 0.35
 """An instance this much smaller than another is in a screenshot's thumbnail, and not on the film."""
@@ -92,23 +93,14 @@ class Locator:
         doubted: list[Detection] = []
         detector, image = search.detector, region.image
         for keypoints in search.widen(thorough=region.is_box):
-            starts = [
-                (proposal, view)
-                for proposal in map(
-                    self._adopt, group_chains(link_keypoints(keypoints, detector), detector.members)
-                )
-                for frames in self._frames.get(proposal.variant, ())
-                if (view := view_proposal(image, proposal, frames, self.matchers[proposal.variant].template))
-            ]
+            starts = self._list_starts(image, detector, keypoints)
             if region.is_box:
                 starts = self._choose_in_box(starts, region)
             elif detector.single:
                 best = max((proposal.chain.chance for proposal, _ in starts), default=0)
                 starts = sorted(starts, key=lambda start: -start[0].chain.chance)[:MOST_TRIED]
                 starts = [start for start in starts if start[0].chain.chance > 0.6 * best]
-            matches = map_in_threads(
-                lambda start: match_proposal(self.matchers[start[0].variant], detector.sites, *start), starts
-            )
+            matches = self._match(detector, starts)
             if found := self._keep_credible(matches, region.is_box):
                 return (
                     [max(found, key=lambda each: each.score)]
@@ -116,16 +108,46 @@ class Locator:
                     else found
                 )
             doubted += [each for each in matches if each.score > LAST_RESORT * self.matchers[""].usual_score]
-        return [_doubt(max(doubted, key=lambda each: each.score))] if doubted and detector.single else []
+        if doubted and detector.single:
+            return [_doubt(max(doubted, key=lambda each: each.score))]
+        return self._match_close_up(search)
+
+    def _list_starts(
+        self, image: Radiograph, detector: Detector, keypoints: Sequence[Keypoint]
+    ) -> list[Start]:
+        proposals = map(self._adopt, group_chains(link_keypoints(keypoints, detector), detector.members))
+        return [
+            (proposal, view)
+            for proposal in proposals
+            for frames in self._frames.get(proposal.variant, ())
+            if (view := view_proposal(image, proposal, frames, self.matchers[proposal.variant].template))
+        ]
+
+    def _match(self, detector: Detector, starts: Sequence[Start]) -> list[Detection]:
+        return map_in_threads(
+            lambda start: match_proposal(self.matchers[start[0].variant], detector.sites, *start), starts
+        )
+
+    def _match_close_up(self, search: Search) -> list[Detection]:
+        """The crop of one joint, tried as each. With no neighbours to go by, the detector may misname it."""
+        detector = search.detector
+        joints = [number for number, site in enumerate(detector.sites) if len(site.bones) == 2]
+        if len(joints) < 2 or (keypoint := search.find_close_up()) is None:
+            return []
+        starts = [
+            start
+            for site in joints
+            for start in self._list_starts(search.image, detector, [replace(keypoint, site=site)])
+        ]
+        matches = [replace(each, credibility="speculative") for each in self._match(detector, starts)]
+        return sorted(self._keep_credible(matches, False), key=lambda each: -each.score)[:1]
 
     def _adopt(self, proposal: Proposal) -> Proposal:
         """A model of thumbs alone takes the variant's proposals as its own."""
         is_own = any(list(frames) == proposal.chain.layout.sites for frames in self._frames[""])
         return replace(proposal, variant="") if is_own else proposal
 
-    def _choose_in_box(
-        self, starts: list[tuple[Proposal, View]], region: Region
-    ) -> list[tuple[Proposal, View]]:
+    def _choose_in_box(self, starts: list[Start], region: Region) -> list[Start]:
         """The proposals whose bones would lie in a box, and nearest to its middle."""
         shapes = [
             shapely.multipoints(view.to_image(self.matchers[proposal.variant].template.points).reshape(-1, 2))

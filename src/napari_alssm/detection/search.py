@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+import numpy as np
+
 from napari_alssm.detection.chains import SURE_CHANCE
 from napari_alssm.detection.detector import LEAST_CHANCE, Detector, Keypoint, drop_repeats
 from napari_alssm.evidence.view import View
+from napari_alssm.geometry.outline import pixel_aspect
+from napari_alssm.geometry.similarity import to_complex
 from napari_alssm.io.radiograph import Radiograph
 
 FAINT_CHANCE = 0.08
 """A fainter keypoint will do in a box, and at the last on a film that should have its one instance."""
 WELL_SEEN = 0.9
 """A site of this share of its usual width would show no better in a finer view, nor would its neighbours."""
+CLOSE_UP = 0.25
+"""A joint that is wider than this share of the image leaves no room for its neighbours."""
 CLEAR_LEAD = 0.5
 """The chance by which one polarity's best keypoint must beat the other's, for that to be given up."""
 
@@ -53,6 +59,15 @@ class Search:
             yield Search(self.detector, self.image, self.least_chance, turn)._look_everywhere()
         if self.detector.single and self.least_chance > FAINT_CHANCE:
             yield Search(self.detector, self.image, FAINT_CHANCE).find_keypoints()
+
+    def find_close_up(self) -> Keypoint | None:
+        """The likeliest site that fills the middle of the image, however faint."""
+        widest = max(site.width for site in self.detector.sites)
+        views = [view for side, view in self._views.items() if side * CLOSE_UP < widest]
+        extent = self.image.pixels.shape * pixel_aspect(self.image.spacing)
+        middle, least = to_complex(extent / 2), CLOSE_UP * np.sqrt(extent.prod())
+        keypoints = Search(self.detector, self.image, FAINT_CHANCE)._look(views, thorough=True)
+        return next((each for each in keypoints if abs(each.frame.shift - middle) < least < each.width), None)
 
     def _look_everywhere(self) -> list[Keypoint]:
         return self._look(self._views.values(), thorough=True)

@@ -4,7 +4,7 @@
 
 It measures knee phantoms with the starter model, and accepts each with the key A. Every time ends with the
 canvas painted. With no display, put `xvfb-run -a` in front. `--films` and `--cpu` are as for workbench.py.
-`--large` copies the phantoms and their results until the study has 1,000 films.
+`--large` copies the phantoms and their results until the study has 10,000 films.
 """
 
 import shutil
@@ -22,7 +22,7 @@ import napari_alssm as alssm
 from napari_alssm.plugin.review.panel import open_review
 from napari_alssm.study.listing import read_listing, write_listing
 
-COUNT, LARGE = 8, 1000
+COUNT, LARGE = 8, 10_000
 
 
 class ReviewClock(Clock):

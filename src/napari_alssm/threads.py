@@ -12,7 +12,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
-MOST_NETWORK_THREADS = 8
+MOST_THREADS = 8
 """A view is too small to share among more."""
 
 _controller = cache(ThreadpoolController)
@@ -23,14 +23,14 @@ def count_usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def count_network_threads() -> int:
+def count_threads() -> int:
     """A thread for each core, or `OMP_NUM_THREADS`, which workers and cluster schedulers set."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() and int(asked) else min(count_usable_cores(), MOST_NETWORK_THREADS)
+    return int(asked) if asked.isdecimal() and int(asked) else min(count_usable_cores(), MOST_THREADS)
 
 
-def use_one_network_thread() -> None:
-    """Run the networks on one thread, as a worker should. It must precede their first pass."""
+def use_one_thread() -> None:
+    """Run the networks and decoders on one thread, as a worker should. It must precede their first use."""
     os.environ["OMP_NUM_THREADS"] = "1"
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from napari_alssm.evidence.interpolation import resize
-from napari_alssm.threads import count_network_threads
+from napari_alssm.threads import count_threads
 
 # Unless this is set before its import, ONNX Runtime stores a device identifier and reports to Microsoft.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -49,7 +49,7 @@ class _Runner:
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = count_network_threads()
+        options.intra_op_num_threads = count_threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.enable_mem_pattern = False  # it would keep a plan for each shape of view

@@ -12,6 +12,8 @@ from pydicom import uid
 from pydicom.pixels import get_decoder
 from pydicom.pixels.decoders.base import DecodeRunner
 
+from napari_alssm.threads import count_threads
+
 PLUGIN = "napari-alssm"
 _CODECS = {
     uid.JPEGBaseline8Bit: "jpeg8_decode",
@@ -46,6 +48,7 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     # A stream can claim a far larger frame than the header, which is what the size limit saw.
     if codec == "jpeg2k_decode":
         _check_jpeg2000_size(source, runner)
+        options["numthreads"] = count_threads()  # decoding takes longer than the fit
     elif source.find(b"\xff\xd9", _find_scan(source)) < 0:  # libjpeg would fill in the rest with grey
         raise ValueError("the stream has no end marker")
     else:

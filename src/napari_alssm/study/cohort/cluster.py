@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_alssm.errors import InputError
 from napari_alssm.study.cohort.workers import Outcomes, R, T, Work
-from napari_alssm.threads import use_one_network_thread
+from napari_alssm.threads import use_one_thread
 
 TASKS_A_THREAD = 3
 """Enough to keep workers busy, and few enough to keep the scheduler's memory flat."""
@@ -69,5 +69,5 @@ def _prepare(pickled: bytes) -> Work:
 
 
 def _measure(job: Work[T, R], task: _Sealed) -> R | None:
-    use_one_network_thread()
+    use_one_thread()
     return job.measure(task.content)

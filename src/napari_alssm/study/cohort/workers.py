@@ -17,7 +17,7 @@ import psutil
 
 from napari_alssm.errors import InputError
 from napari_alssm.study.cohort.job import Job, Task
-from napari_alssm.threads import count_usable_cores, use_one_network_thread
+from napari_alssm.threads import count_usable_cores, use_one_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -114,7 +114,7 @@ def _stop_worker(connection: Connection, process: BaseProcess) -> None:
 def _serve(connection: Connection) -> None:
     """A worker's life: say that it is ready, take the job, and answer each task with its outcome."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    use_one_network_thread()
+    use_one_thread()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         connection.send("ready")

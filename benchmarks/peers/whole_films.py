@@ -22,7 +22,7 @@ from safetensors.numpy import load_file, save_file
 import napari_alssm as alssm
 from napari_alssm.evidence.unet import export_weights, import_weights
 
-SIDES = [128, 192, 256, 384, 512, 768, 1024]
+SIDES = [128, 256, 384]
 
 
 def prepare_unet(training: list, side: int, steps: int, out: Path) -> Callable:
@@ -60,7 +60,7 @@ def main(
     side: Annotated[
         list[int], typer.Option(help="The size that a U-net sees; give it once for each.")
     ] = SIDES,
-    steps: Annotated[int, typer.Option(help="Of each U-net.")] = 4000,
+    steps: Annotated[int, typer.Option(help="Of each U-net.")] = 2000,
     minutes: Annotated[float, typer.Option(help="Our training time.")] = 3,
 ) -> None:
     training, test = alssm.read_dataset(first), alssm.read_dataset(second)

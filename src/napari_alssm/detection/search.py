@@ -64,7 +64,7 @@ class Search:
         """The likeliest site that fills the middle of the image, however faint."""
         widest = max(site.width for site in self.detector.sites)
         views = [view for side, view in self._views.items() if side * CLOSE_UP < widest]
-        extent = self.image.pixels.shape * pixel_aspect(self.image.spacing)
+        extent = np.array(self.image.pixels.shape) * pixel_aspect(self.image.spacing)
         middle, least = to_complex(extent / 2), CLOSE_UP * np.sqrt(extent.prod())
         keypoints = Search(self.detector, self.image, FAINT_CHANCE)._look(views, thorough=True)
         return next((each for each in keypoints if abs(each.frame.shift - middle) < least < each.width), None)

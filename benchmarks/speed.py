@@ -1,4 +1,4 @@
-"""Whole commands beside release 0.2.0, in about three minutes: `python benchmarks/speed.py DATA`.
+"""Whole commands beside release 0.2.0, in about four minutes: `python benchmarks/speed.py DATA`.
 
 DATA holds the folders knee-films-full, mcp and other-views. The release is taken from this repository's
 history, and runs on the same libraries. Each command starts a new process with all the cores, so run this on
@@ -49,7 +49,7 @@ def list_jobs(data: Path) -> list[Job]:
         Job("the first fit, which compiles", "knee", films[:1], "under 15 s"),
         Job("one 5-megapixel film", "knee", films[:1], "2", repeats=3),
         Job("a folder of 50 such films", "knee", films[:50], "1.3"),
-        Job("100 crops of one finger joint", "finger", crops[:100], "2"),
+        Job("100 crops of one finger joint", "finger", crops[:100], "2", repeats=3),
         Job("20 films without a knee", "knee", others[::14][:20], "3"),
     ]
 

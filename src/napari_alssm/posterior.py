@@ -83,7 +83,10 @@ class Posterior:
 
     def expand(self, parameters: np.ndarray) -> Quadratic:
         """The posterior near some parameters. At the mode this is Laplace's approximation."""
-        points, jacobian = self.prior.linearise(parameters)
+        return self.expand_from(parameters, *self.prior.linearise(parameters))
+
+    def expand_from(self, parameters: np.ndarray, points: np.ndarray, jacobian: np.ndarray) -> Quadratic:
+        """`expand`, for a caller that has linearised the prior already."""
         (value, pulls), root = self.weigh(points), self.whiten(points, jacobian)
         gradient = pulls.ravel() @ jacobian.reshape(pulls.size, -1) - parameters
         precision = np.eye(len(parameters)) + root.T @ root

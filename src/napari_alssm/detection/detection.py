@@ -78,7 +78,7 @@ class Detection:
     @cached_property
     def bone_logits(self) -> np.ndarray:
         """(bones, H, W), averaged over the passes."""
-        return self.logits[:, :-1].mean(axis=0)
+        return average_passes(self.logits)
 
     @cached_property
     def noise_level(self) -> float:
@@ -101,6 +101,11 @@ class Detection:
             return self.label == other.label
         shared = self.footprint.intersection(other.footprint).area
         return shared > 0.55 * min(self.footprint.area, other.footprint.area)
+
+
+def average_passes(logits: np.ndarray) -> np.ndarray:
+    """The bones' (bones, H, W) part of (passes, outputs, H, W) logits. A lone pass is not copied."""
+    return logits[0, :-1] if len(logits) == 1 else logits[:, :-1].mean(axis=0)
 
 
 def keep_distinct(detections: Sequence[Detection]) -> list[Detection]:

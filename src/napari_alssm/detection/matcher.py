@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_alssm.detection.detection import Detection
+from napari_alssm.detection.detection import Detection, average_passes
 from napari_alssm.detection.masks import slide_on_to_edges, stretch_on_to_masks, swing_on_to_mask
 from napari_alssm.evidence.edges import EdgeEvidence, find_crossings
 from napari_alssm.evidence.passes import Network, predict_in_view, predict_once, predict_twice
@@ -171,16 +171,16 @@ class Matcher:
         offset = np.zeros(2) if placement else np.subtract(view.shape, self.template.shape) / 2
         moved = self.prior.pose.move(placement or Similarity(1, complex(to_complex(offset))))
         prior, usual = replace(self.prior, pose=moved), self.template.usual
-        parameters, bones = np.zeros(prior.size), logits[:, :-1].mean(axis=0)
+        parameters, bones = np.zeros(prior.size), average_passes(logits)
 
         def draw_in(parameters: np.ndarray, reach: float, extent: float) -> np.ndarray:
-            points = prior.points(parameters)
+            points, jacobian = prior.linearise(parameters)
             normals = self.template.normals(points)
             shift, _, found = find_crossings(bones, points, normals, reach)
             used = found & usual & view.sees(points) & inside_frame(points, view.shape)
             weights = (used & (self.template.joint_distances < extent)) / np.hypot(reach / 4, shift) / 1.5
             evidence = EdgeEvidence(points + shift[..., None] * normals, normals, weights, 0 * weights)
-            return Posterior(prior, (evidence,)).expand(parameters).peak
+            return Posterior(prior, (evidence,)).expand_from(parameters, points, jacobian).peak
 
         rounds = ROUNDS if not in_part else GROWING_ROUNDS if guess is None else GROWING_ROUNDS[2:]
         if guess is not None and not in_part and all(self.template.closed):

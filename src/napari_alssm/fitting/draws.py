@@ -30,14 +30,16 @@ class Draws:
         self, view: View, template: Template, names: Sequence[str], widen: float
     ) -> tuple[BonePosterior, ...]:
         """The visible part of each bone in image pixels, its spread multiplied by the calibration `widen`."""
-        samples = self.mean + widen * self.offsets[..., None] * template.normals(self.mean)
+        moves = widen * template.normals(self.mean)
         return tuple(
             BonePosterior(
                 names[bone],
                 closed,
                 view.to_image(self.mean[bone, shown]),
                 view.to_image(self.mode[bone, shown]),
-                view.to_image(samples[:, bone, shown]),
+                view.to_image(
+                    self.mean[bone, shown] + self.offsets[:, bone, shown, None] * moves[bone, shown]
+                ),
                 widen * view.scale * self.sd[bone, shown],
             )
             for bone, shown, closed in template.list_traces(self.visible)
@@ -45,11 +47,11 @@ class Draws:
 
 
 def draw_laplace(fit: Fit, template: Template, seed: int) -> Draws:
-    """Samples of the Gaussian at a fit's mode."""
+    """Samples of the Gaussian at a fit's mode. Only its visible points move."""
     points = fit.points
     slant = np.sum(fit.normal_profiles * template.normals(points), axis=-1, keepdims=True)
     spread = slant * fit.laplace.spread(fit.normal_profiles)
-    offsets = np.random.default_rng(seed).standard_normal((SAMPLES, spread.shape[-1])) @ np.vstack(spread).T
-    return Draws(
-        points, points, offsets.reshape(-1, *spread.shape[:2]), np.linalg.norm(spread, axis=-1), fit.visible
-    )
+    noise = np.random.default_rng(seed).standard_normal((SAMPLES, spread.shape[-1]))
+    offsets = np.zeros((SAMPLES, *fit.visible.shape))
+    offsets[:, fit.visible] = noise @ spread[fit.visible].T
+    return Draws(points, points, offsets, np.linalg.norm(spread, axis=-1), fit.visible)

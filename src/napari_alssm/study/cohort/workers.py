@@ -1,10 +1,7 @@
 """Measuring in several processes on this machine."""
 
 import multiprocessing
-import os
 import pickle
-import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -17,7 +14,8 @@ import psutil
 
 from napari_alssm.errors import InputError
 from napari_alssm.study.cohort.job import Job, Task
-from napari_alssm.threads import count_usable_cores, use_one_thread
+from napari_alssm.study.cohort.serving import serve
+from napari_alssm.threads import count_usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -99,7 +97,7 @@ def measure_in_processes(job: Work[T, R], tasks: Sequence[T], count: int) -> Out
 def _start_worker() -> tuple[Connection, BaseProcess]:
     context = multiprocessing.get_context("spawn")  # the networks' threads do not survive a fork
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs,), daemon=True)
+    process = context.Process(target=serve, args=(theirs,), daemon=True)
     process.start()
     theirs.close()
     return ours, process
@@ -109,21 +107,3 @@ def _stop_worker(connection: Connection, process: BaseProcess) -> None:
     process.kill()  # workers write no file, so none is left half done
     process.join()
     connection.close()
-
-
-def _serve(connection: Connection) -> None:
-    """A worker's life: say that it is ready, take the job, and answer each task with its outcome."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    use_one_thread()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, OSError):
-        connection.send("ready")
-        job = connection.recv()
-        while True:
-            connection.send(job.measure(connection.recv()))
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

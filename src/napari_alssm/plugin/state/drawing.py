@@ -92,7 +92,8 @@ class Drawing(QObject):
             self.layer.events.data.disconnect(self._on_data)
             self.layer.events.set_data.disconnect(self._on_move)
             self.layer.mouse_drag_callbacks.remove(self._on_click)
-            self.layer.mode = "pan_zoom"
+            if self.layer in self.overlay.viewer.layers:  # an older napari cannot set a removed layer's mode
+                self.layer.mode = "pan_zoom"
             self.layer = None
 
     def save(self) -> None:

@@ -110,7 +110,7 @@ class Locator:
             doubted += [each for each in matches if each.score > LAST_RESORT * self.matchers[""].usual_score]
         if doubted and detector.single:
             return [_doubt(max(doubted, key=lambda each: each.score))]
-        return self._match_close_up(search)
+        return self._match_close_up(search, region)
 
     def _list_starts(
         self, image: Radiograph, detector: Detector, keypoints: Sequence[Keypoint]
@@ -128,7 +128,7 @@ class Locator:
             lambda start: match_proposal(self.matchers[start[0].variant], detector.sites, *start), starts
         )
 
-    def _match_close_up(self, search: Search) -> list[Detection]:
+    def _match_close_up(self, search: Search, region: Region) -> list[Detection]:
         """The crop of one joint, tried as each. With no neighbours to go by, the detector may misname it."""
         detector = search.detector
         joints = [number for number, site in enumerate(detector.sites) if len(site.bones) == 2]
@@ -139,6 +139,7 @@ class Locator:
             for site in joints
             for start in self._list_starts(search.image, detector, [replace(keypoint, site=site)])
         ]
+        starts = self._choose_in_box(starts, region) if region.is_box else starts
         matches = [replace(each, credibility="speculative") for each in self._match(detector, starts)]
         return sorted(self._keep_credible(matches, False), key=lambda each: -each.score)[:1]
 

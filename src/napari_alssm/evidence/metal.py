@@ -24,9 +24,8 @@ def shows_metal(pixels: np.ndarray, bones: np.ndarray, view: View) -> bool:
     thick, thin = (ndimage.minimum_filter(shade < FLAT, width) for width in (7, 4))
     if not thin.any():
         return False
-    seen = view.sees(low + pixel_centres(shade.shape)).reshape(
-        shade.shape
-    )  # beyond it, cortex is smeared out
+    # Beyond the frame, cortex is smeared out.
+    seen = view.sees(low + pixel_centres(shade.shape)).reshape(shade.shape)
     thick, thin, bones = thick & seen, thin & seen, bones[:, *window] & seen
 
     def ends_abruptly(core: np.ndarray, width: int, step: float, share: float) -> bool:

@@ -18,9 +18,7 @@ def look_at(viewer: ViewerModel, image: Image, pixels: np.ndarray | None = None,
         leading = (0,) * (image.ndim - 2)
         world = np.array([image.data_to_world((*leading, *point))[-2:] for point in pixels])
         low, high = world.min(axis=0), world.max(axis=0)
-    camera, size = (
-        get_camera(viewer),
-        viewer.canvas.size if hasattr(viewer, "canvas") else viewer._canvas_size,
-    )
+    camera = get_camera(viewer)
+    size = viewer.canvas.size if hasattr(viewer, "canvas") else viewer._canvas_size
     camera.center = (0, *(low + high) / 2)
     camera.zoom = share * min(np.divide(size, np.maximum(high - low, 1e-6)))

@@ -1,9 +1,9 @@
-"""The time of a whole film, beside U-nets that are trained to the end at several resolutions.
+"""The time of a whole film, beside U-nets that are trained at several resolutions.
 
 python benchmarks/peers/whole_films.py DATA/clavicle DATA/clavicle-test -o OUT
 
-The first folder trains and the second tests. OUT keeps what was trained, so the U-nets can learn on a machine
-with a GPU and be timed on another. Every method predicts on the CPU, from pixels in memory to outlines.
+The first folder trains and the second tests. OUT keeps what was trained, so a second run only times it.
+Every method predicts on the CPU, from pixels in memory to outlines.
 """
 
 import time
